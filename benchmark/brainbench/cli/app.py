@@ -1,0 +1,38 @@
+"""The `brainbench` command. Commands import heavy libraries only when they run."""
+
+import sys
+
+import typer
+
+from brainbench import __version__
+from brainbench.cli import data, evaluate
+from brainbench.cli.options import ListCommand
+from brainbench.errors import BrainbenchError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(cls=ListCommand)(evaluate.evaluate)
+app.add_typer(data.app, name="data")
+
+
+@app.callback(invoke_without_command=True)
+def root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Score any Hugging Face language model on fMRI alignment, perplexity, GLUE and CLUE."""
+    if version:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="brainbench")
+    except (BrainbenchError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        raise

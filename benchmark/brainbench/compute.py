@@ -1,0 +1,98 @@
+"""Devices, seeds, and the fastest exact float32 matrix product that each device has."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from brainbench.errors import UsageError, first_line
+
+# torch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors.
+# oneDNN, also inside torch, uses it on every make.
+_HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+_SMALLEST_ONEDNN_PRODUCT = 1 << 22
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).to(copy=True).add(1).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UsageError(
+            f"device {name!r} cannot be used: {first_line(error)}\n"
+            "Choose auto, cpu, cuda, cuda:N or mps."
+        ) from error
+
+
+def solver_device(name: str = "auto") -> torch.device:
+    """Where ridge runs: only CUDA has the eigendecomposition that it needs."""
+    device = choose_device(name)
+    return device if device.type == "cuda" else torch.device("cpu")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch inside the block, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    message = str(error).lower()
+    return (
+        isinstance(error, torch.OutOfMemoryError | MemoryError)
+        or "out of memory" in message
+        or "can't allocate memory" in message
+    )
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`, gradients included: (..., n_in), (n_out, n_in)."""
+    if not (
+        _HAS_ONEDNN
+        and all(type(t.data) is Tensor for t in (inputs, weight))
+        and inputs.device.type == weight.device.type == "cpu"
+        and inputs.dtype == weight.dtype == torch.float32
+        and inputs.numel() * len(weight) >= _SMALLEST_ONEDNN_PRODUCT
+    ):
+        return torch.nn.functional.linear(inputs, weight, bias)
+    product: Tensor = _OneDnnLinear.apply(inputs, weight, bias)
+    return product
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """(n_rows, n_inner) @ (n_inner, n_columns)."""
+    return linear(left, right.T)
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        # oneDNN falls back to a very slow loop for weights with gaps in memory.
+        dense = weight if weight.T.is_contiguous() else weight.contiguous()
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, dense, bias, "none", [], "")
+        return product
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        upstream = gradients[0].reshape(-1, len(weight))
+        flat = inputs.reshape(len(upstream), -1)
+        needs_inputs, needs_weight, needs_bias = ctx.needs_input_grad
+        of_weight = None
+        if needs_weight:
+            # In the weight's own memory layout, which spares the optimiser a transposing copy.
+            as_stored = weight.is_contiguous()
+            of_weight = matmul(upstream.T, flat) if as_stored else matmul(flat.T, upstream).T
+        return (
+            matmul(upstream, weight).view(inputs.shape) if needs_inputs else None,
+            of_weight,
+            upstream.sum(0) if needs_bias else None,
+        )

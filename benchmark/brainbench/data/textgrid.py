@@ -1,0 +1,81 @@
+"""Praat TextGrids in long, short and chronological form, which differ only in comments and order."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from brainbench.data.words import WordTable
+from brainbench.errors import DataError
+
+# The content is the strings and free-standing numbers. Comments and [indices] are skipped.
+_TOKEN = re.compile(
+    r'"(?P<string>[^"]*(?:""[^"]*)*)"|![^\r\n]*|\[\s*\d*\s*\]'
+    r"|(?<![^\s=])(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![^\s!])"
+)
+_WORD_TIER = re.compile(r"(?<![a-z])(words?|ort|ort-mau)$", re.IGNORECASE)
+
+
+@dataclass
+class _Tier:
+    has_intervals: bool
+    name: str
+    entries: list[tuple[str, float, float]] = field(default_factory=list)
+
+
+def is_textgrid(text: str) -> bool:
+    return any(mark in text[:200] for mark in ('"ooTextFile', "Praat chronological TextGrid"))
+
+
+def parse_textgrid(text: str, origin: object) -> WordTable:
+    """Every entry of the word tier, pauses included."""
+    try:
+        tiers = _read_tiers(_Tokens(text), chronological="Praat chronological" in text[:200])
+    except (ValueError, IndexError, OverflowError) as error:
+        raise DataError(f"{origin} is a damaged or cut-off TextGrid: {error}.") from error
+    named = [tier for tier in tiers if _WORD_TIER.search(tier.name.strip())]
+    if len(named or tiers) != 1:
+        names = ", ".join(repr(tier.name) for tier in tiers)
+        raise DataError(f"{origin} has the tiers {names}. Exactly one must be named 'word'.")
+    return WordTable.of((named or tiers)[0].entries)
+
+
+class _Tokens:
+    def __init__(self, text: str) -> None:
+        self._rest: Iterator[re.Match[str]] = (m for m in _TOKEN.finditer(text) if m.lastgroup)
+        self.upcoming = next(self._rest, None)
+
+    def _take(self, kind: str) -> str:
+        token, self.upcoming = self.upcoming, next(self._rest, None)
+        if token is None or token.lastgroup != kind:
+            raise ValueError(f"expected a {kind}, found {token[0][:30] if token else 'the end'}")
+        return token[kind]
+
+    def string(self) -> str:
+        return self._take("string").replace('""', '"')
+
+    def number(self) -> float:
+        return float(self._take("number"))
+
+
+def _read_tiers(tokens: _Tokens, chronological: bool) -> list[_Tier]:
+    for _ in range(1 if chronological else 2):
+        tokens.string()
+    tokens.number(), tokens.number()
+    tiers = []
+    for _ in range(int(tokens.number())):
+        tier = _Tier(tokens.string() == "IntervalTier", tokens.string())
+        tiers.append(tier)
+        tokens.number(), tokens.number()
+        for _ in range(0 if chronological else int(tokens.number())):
+            _read_entry(tokens, tier)
+    while tokens.upcoming:
+        if not chronological:
+            raise ValueError("it has more entries than its header counts")
+        _read_entry(tokens, tiers[int(tokens.number()) - 1])
+    return tiers
+
+
+def _read_entry(tokens: _Tokens, tier: _Tier) -> None:
+    onset = tokens.number()
+    end = tokens.number() if tier.has_intervals else onset
+    tier.entries.append((tokens.string(), onset, end))

@@ -1,0 +1,1 @@
+"""Arrays only: resampling, delays, folds, ridge and statistics."""

@@ -1,0 +1,1 @@
+"""Plans a run, executes and resumes it, and assembles the result."""

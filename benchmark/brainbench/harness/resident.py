@@ -1,0 +1,28 @@
+"""The one model that a process keeps in memory between jobs."""
+
+import gc
+from typing import TYPE_CHECKING
+
+from brainbench.models.source import ModelSource
+
+if TYPE_CHECKING:
+    from brainbench.models.language_model import LanguageModel
+
+_resident: dict[tuple[ModelSource, int | None], "LanguageModel"] = {}
+
+
+def resident_model(source: ModelSource, untrained_seed: int | None = None) -> "LanguageModel":
+    from brainbench.models.loading import load_model, load_untrained
+
+    key = (source, untrained_seed)
+    if key not in _resident:
+        release_model()
+        trained = untrained_seed is None
+        _resident[key] = load_model(source) if trained else load_untrained(source, untrained_seed or 0)
+    return _resident[key]
+
+
+def release_model() -> None:
+    if _resident:
+        _resident.clear()
+        gc.collect()

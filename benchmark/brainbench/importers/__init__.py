@@ -1,0 +1,1 @@
+"""Published datasets and a lab's own files, turned into BIDS."""

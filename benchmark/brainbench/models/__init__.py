@@ -1,0 +1,1 @@
+"""Hugging Face models to word features and likelihoods. Knows nothing of brains."""

@@ -1,0 +1,68 @@
+"""Brings a model's files from the Hugging Face Hub, or from its cache when there is no network."""
+
+from fnmatch import fnmatch
+from pathlib import Path
+
+from huggingface_hub import HfApi, snapshot_download, try_to_load_from_cache
+from huggingface_hub import errors as hub_errors
+
+from brainbench.errors import ModelError, first_line
+from brainbench.models.layout import SETTING_PATTERNS, weight_files
+
+_TIMEOUT_SECONDS = 15
+_NOT_FOR_TEXT = ("image", "audio", "video", "speech", "object-detection", "depth")
+
+
+def fetch_snapshot(repository: str, revision: str | None, with_code: bool) -> tuple[str, Path]:
+    """The model's full id, and its snapshot folder, which is named after the commit."""
+    try:
+        info = HfApi().model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+    # The Hub client lets its HTTP library's own exceptions through.
+    except Exception as error:
+        cached = _cached_snapshot(repository, revision)
+        if cached is None:
+            raise _explain(error, repository, revision) from error
+        return repository, cached
+    purpose = info.pipeline_tag or ""
+    if not purpose.endswith("text-to-text") and any(word in purpose for word in _NOT_FOR_TEXT):
+        raise ModelError(f"{repository} is for {purpose}. brainbench scores text language models.")
+    names = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
+    patterns = [pattern for pattern in SETTING_PATTERNS if with_code or pattern != "*.py"]
+    wanted = weight_files(names) + [n for n in names if any(fnmatch(n, p) for p in patterns)]
+    cached = _cached_snapshot(repository, revision)
+    if cached and cached.name == info.sha and all((cached / name).is_file() for name in wanted):
+        return info.id, cached
+    try:
+        folder = snapshot_download(repository, revision=revision, allow_patterns=wanted)
+    except Exception as error:
+        raise _explain(error, repository, revision) from error
+    return info.id, Path(str(folder))
+
+
+def _cached_snapshot(repository: str, revision: str | None) -> Path | None:
+    try:
+        config = try_to_load_from_cache(repository, "config.json", revision=revision)
+    except hub_errors.HFValidationError:
+        return None
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def _explain(error: Exception, repository: str, revision: str | None) -> ModelError:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, hub_errors.GatedRepoError):
+        return ModelError(
+            f"{repository} is gated.\nAccept its terms at https://huggingface.co/{repository}, "
+            "then log in with `hf auth login`."
+        )
+    if isinstance(error, hub_errors.RevisionNotFoundError):
+        return ModelError(f"{repository} has no revision {revision!r}. Give a branch or a commit.")
+    if isinstance(error, hub_errors.HFValidationError) or status in (401, 403, 404):
+        return ModelError(
+            f"{repository!r} is neither a folder nor a Hub model that you can access.\n"
+            "Check the spelling; for a private model, log in with `hf auth login`."
+        )
+    return ModelError(
+        f"could not download {repository}: {first_line(error)}\n"
+        "Check the network and the free space. For a machine without network, run "
+        "`brainbench prefetch` on one that has it."
+    )

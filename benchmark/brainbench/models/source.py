@@ -1,0 +1,85 @@
+"""Finds a model's files and fingerprints them, without importing torch."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from brainbench.errors import ModelError, UsageError
+from brainbench.files import digest, file_digest
+from brainbench.models.layout import SETTING_PATTERNS, weight_files
+
+Dtype = Literal["float32", "bfloat16", "float16"]
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """A model and how to run it. Unless it wraps loaded objects, it can go to other processes.
+
+    `weights_hash` covers the weights; `settings_hash` the configuration and the tokenizer.
+    """
+
+    name: str
+    weights_hash: str
+    settings_hash: str
+    folder: Path | None = None
+    commit: str | None = None
+    dtype: Dtype = "float32"
+    device: str = "auto"
+    trust_remote_code: bool = False
+    loaded: tuple[Any, Any] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def key(self) -> str:
+        """Equal for two sources that compute the same function."""
+        return digest(self.weights_hash, self.settings_hash, self.dtype, self.trust_remote_code)
+
+
+def resolve_model(
+    model: str | Path,
+    *,
+    revision: str | None = None,
+    dtype: str = "float32",
+    device: str = "auto",
+    trust_remote_code: bool = False,
+) -> ModelSource:
+    """Find a folder, or a Hub id (`id@revision` works too), downloading it if need be."""
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        if revision:
+            raise UsageError(f"{model} is a folder, and only a Hub model has revisions.")
+        folder, commit = folder.resolve(), None
+        name = folder.name
+    elif folder.exists() or isinstance(model, Path) or model.startswith((".", "/", "~")):
+        raise ModelError(f"{model} is not a folder. Give a Hub id or a saved model's folder.")
+    else:
+        from brainbench.models.hub import fetch_snapshot
+
+        repository, _, suffix = model.partition("@")
+        name, folder = fetch_snapshot(repository, suffix or revision, trust_remote_code)
+        commit = folder.name
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    weights = [folder / name for name in weight_files([path.name for path in files])]
+    if not weights or not (folder / "config.json").is_file():
+        raise ModelError(
+            f"{model} lacks config.json or weights (model.safetensors, pytorch_model.bin).\n"
+            "Give a model saved by `save_pretrained`; merge an adapter into its base model first."
+        )
+    settings = [path for path in files if any(fnmatch(path.name, p) for p in SETTING_PATTERNS)]
+    return ModelSource(
+        name=name,
+        weights_hash=digest([file_digest(path) for path in weights]),
+        settings_hash=digest([(path.name, file_digest(path)) for path in settings]),
+        folder=folder,
+        commit=commit,
+        dtype=checked_dtype(dtype),
+        device=device,
+        trust_remote_code=trust_remote_code,
+    )
+
+
+def checked_dtype(name: str) -> Dtype:
+    choices: tuple[Dtype, ...] = get_args(Dtype)
+    if name not in choices:
+        raise UsageError(f"unknown dtype {name!r}. Choose one of {', '.join(choices)}.")
+    return choices[choices.index(name)]

@@ -1,0 +1,50 @@
+"""The record of the cross-perturbation contrast (Merlin & Toneva)."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from brainbench.results.scores import Estimate, Label, Record, RegionalScore, Score
+
+ConditionName = Literal["base", "base_scrambled", "tuned", "tuned_scrambled"]
+UnitSelection = Literal["independent", "paper"]
+
+
+class Condition(Record):
+    alignment: RegionalScore
+    nats_per_token: float
+
+
+class TuningChoice(Record):
+    """What the random search chose for one outer fold."""
+
+    fold: Label
+    learning_rate: float
+    weight_decay: float
+    epochs: int
+
+
+class Contrast(RegionalScore):
+    """(tuned - tuned scrambled) - (base - base scrambled), in held-out r.
+
+    `loss_rise_difference` is the same double difference in nats per token, signed as the tuned
+    model's rise under scrambling minus the base model's. The contrast controls for next-word
+    prediction only if it is near zero. `percent` holds, per region, `gain` and `contrast` as a
+    percentage of the base model's r; a region whose base r is near zero has no entry.
+    """
+
+    conditions: dict[ConditionName, Condition]
+    gain: RegionalScore
+    base_drop: RegionalScore
+    tuned_drop: RegionalScore
+    loss_gain: Estimate
+    base_loss_rise: Estimate
+    tuned_loss_rise: Estimate
+    loss_rise_difference: Estimate
+    percent: dict[Literal["gain", "contrast"], dict[Label, Score]] = Field(default_factory=dict)
+    unit_selection: UnitSelection
+    n_units: dict[Label, int]
+    trials: int
+    max_epochs: int
+    lora_rank: int | None = None
+    tuning: list[TuningChoice]

@@ -1,0 +1,1 @@
+"""What is measured: alignment, controls, contrasts, perplexity, GLUE and CLUE."""

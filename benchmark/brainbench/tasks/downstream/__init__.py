@@ -1,0 +1,1 @@
+"""GLUE and CLUE: tasks declared as data over three heads."""

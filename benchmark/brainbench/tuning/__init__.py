@@ -1,0 +1,1 @@
+"""One training loop, and the kinds of tuning built on it."""
