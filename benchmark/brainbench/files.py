@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -30,7 +31,21 @@ def datasets_dir() -> Path:
 
 
 def cache_dir() -> Path:
-    return home_dir() / "cache"
+    configured = os.environ.get("BRAINBENCH_CACHE")
+    return Path(configured).expanduser().absolute() if configured else home_dir() / "cache"
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """Use a new cache inside the block, and delete it afterwards."""
+    usual = cache_dir()
+    usual.mkdir(parents=True, exist_ok=True)
+    configured = os.environ.get("BRAINBENCH_CACHE")
+    with tempfile.TemporaryDirectory(dir=usual) as os.environ["BRAINBENCH_CACHE"]:
+        try:
+            yield
+        finally:
+            os.environ["BRAINBENCH_CACHE"] = configured or ""
 
 
 @contextmanager

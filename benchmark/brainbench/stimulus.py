@@ -46,7 +46,9 @@ class Stimulus:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for the same words at the same times, to a tenth of a millisecond."""
-        ticks = [np.rint(t * 1e4 + 0.01).astype(int).tolist() for t in (self.onsets, self.durations)]
+        ticks = [
+            np.rint(t * 1e4 + 0.01).astype(int).tolist() for t in (self.onsets, self.durations)
+        ]
         return digest(self.words, ticks, float(self.tr), self.n_volumes, self.language)
 
     @cached_property

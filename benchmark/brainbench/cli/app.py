@@ -5,7 +5,20 @@ import sys
 import typer
 
 from brainbench import __version__
-from brainbench.cli import data, evaluate
+from brainbench.cli import (
+    cite,
+    compare,
+    data,
+    evaluate,
+    leaderboard,
+    prefetch,
+    report,
+    study,
+    submit,
+    tune,
+    validate,
+    verify,
+)
 from brainbench.cli.options import ListCommand
 from brainbench.errors import BrainbenchError
 
@@ -15,8 +28,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command(cls=ListCommand)(evaluate.evaluate)
-app.add_typer(data.app, name="data")
+for command in (evaluate.evaluate, prefetch.prefetch):
+    app.command(cls=ListCommand)(command)
+for other in (
+    compare.compare,
+    report.report,
+    cite.cite,
+    submit.submit,
+    validate.validate,
+    verify.verify,
+):
+    app.command()(other)
+for name, group in (("data", data), ("tune", tune), ("study", study), ("leaderboard", leaderboard)):
+    app.add_typer(group.app, name=name)
 
 
 @app.callback(invoke_without_command=True)

@@ -6,7 +6,9 @@ import typer
 from brainbench.cli import options
 from brainbench.errors import DataError
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Get, import and check datasets.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Get, import and check datasets."
+)
 Name = Annotated[str, typer.Argument(help="The dataset's name.")]
 
 
@@ -20,7 +22,9 @@ def list_datasets() -> None:
 
     installed = installed_names()
     rows = [(DEMO, "built in", "SIMULATED BOLD for short English and Chinese stories")]
-    rows += [(name, "yes" if name in installed else "no", about) for name, about in PUBLISHED.items()]
+    rows += [
+        (name, "yes" if name in installed else "no", about) for name, about in PUBLISHED.items()
+    ]
     rows += [(name, "yes", "your import") for name in installed if name not in PUBLISHED]
     show_tables([Table("Datasets", ("Name", "Installed", ""), rows, [f"Kept in {datasets_dir()}"])])
 
@@ -28,8 +32,12 @@ def list_datasets() -> None:
 @app.command()
 def get(
     name: Name,
-    source: Annotated[Path | None, typer.Option(help="A folder with files you already have.")] = None,
-    mapping: Annotated[Path | None, typer.Option(help="For moth-bilingual: a TOML file map.")] = None,
+    source: Annotated[
+        Path | None, typer.Option(help="A folder with files you already have.")
+    ] = None,
+    mapping: Annotated[
+        Path | None, typer.Option(help="For moth-bilingual: a TOML file map.")
+    ] = None,
 ) -> None:
     """Download a published dataset, or take it from a folder, and install it as BIDS."""
     from brainbench.importers.published import get_dataset
@@ -40,15 +48,23 @@ def get(
 @app.command("import", cls=options.ListCommand)
 def import_(
     name: Name,
-    bold: Annotated[list[Path], typer.Option(help="NIfTI, GIFTI, CIFTI, or volumes-by-units arrays.")],
+    bold: Annotated[
+        list[Path], typer.Option(help="NIfTI, GIFTI, CIFTI, or volumes-by-units arrays.")
+    ],
     words: Annotated[list[Path], typer.Option(help="TSV, CSV, Gentle or TextGrid; one per run.")],
     tr: Annotated[float, typer.Option(help="Seconds per volume.")],
     offset: Annotated[float, typer.Option(help="Seconds to add to every word's time.")] = 0.0,
-    rows: Annotated[str | None, typer.Option(metavar="A:B", help="Score volumes A to B-1 only.")] = None,
+    rows: Annotated[
+        str | None, typer.Option(metavar="A:B", help="Score volumes A to B-1 only.")
+    ] = None,
     language: Annotated[str | None, typer.Option(help="A code such as en or zh.")] = None,
     atlas: Annotated[Path | None, typer.Option(help="Average units within its labels.")] = None,
-    high_pass: Annotated[float, typer.Option(help="Cut-off period in seconds; 0 for none.")] = 128.0,
-    simulated: Annotated[bool, typer.Option("--simulated", help="Label the data simulated.")] = False,
+    high_pass: Annotated[
+        float, typer.Option(help="Cut-off period in seconds; 0 for none.")
+    ] = 128.0,
+    simulated: Annotated[
+        bool, typer.Option("--simulated", help="Label the data simulated.")
+    ] = False,
 ) -> None:
     """Install your own BOLD and word timings as a dataset, and check it."""
     from brainbench.importers.generic import ImportSettings, import_files
@@ -67,7 +83,9 @@ def check(
 ) -> None:
     """Show how a dataset is understood, and measure its timing. Fails if a score would be wrong."""
     if n_problems := _show_findings(name, subjects, space):
-        raise DataError(f"{name} has {n_problems} problems, listed above. Mend them before scoring.")
+        raise DataError(
+            f"{name} has {n_problems} problems, listed above. Mend them before scoring."
+        )
 
 
 def _show_findings(name: str, subjects: list[str] | None, space: str | None) -> int:
@@ -91,7 +109,9 @@ def _show_findings(name: str, subjects: list[str] | None, space: str | None) -> 
             )
             for run in runs.values()
         ]
-        regions = dict.fromkeys(region for subject in dataset.subjects for region in subject.regions)
+        regions = dict.fromkeys(
+            region for subject in dataset.subjects for region in subject.regions
+        )
         facts = [
             f"Language {dataset.language}, TR {dataset.runs[0].stimulus.tr:g} s, "
             f"{findings.n_scored} scored units in all.",
@@ -100,9 +120,13 @@ def _show_findings(name: str, subjects: list[str] | None, space: str | None) -> 
             *dataset.notes,
         ]
         title = dataset.name + (" (SIMULATED)" if dataset.simulated else "")
-        show_tables([Table(title, ("Run", "Role", "Rows", "Words", "Seconds", "Begins"), rows, facts)])
+        show_tables(
+            [Table(title, ("Run", "Role", "Rows", "Words", "Seconds", "Begins"), rows, facts)]
+        )
         timing = findings.timing
-        typer.echo(f"Timing: word rate predicts BOLD best at a lag of {timing.lag_seconds:g} s ({timing.verdict}).")
+        typer.echo(
+            f"Timing: word rate predicts BOLD best at a lag of {timing.lag_seconds:g} s ({timing.verdict})."
+        )
         for kind, lines in (("Note", findings.remarks), ("PROBLEM", findings.problems)):
             for line in lines:
                 typer.echo(f"{kind}: {line}")

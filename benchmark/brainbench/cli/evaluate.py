@@ -74,7 +74,9 @@ def evaluate(
                 say(f"error: {outcome.model}: {outcome.error if expected else repr(outcome.error)}")
                 failures.append(outcome.model)
     if failures:
-        raise BrainbenchError(f"{len(failures)} of {len(models)} models failed: {', '.join(failures)}.")
+        raise BrainbenchError(
+            f"{len(failures)} of {len(models)} models failed: {', '.join(failures)}."
+        )
 
 
 def listed_models(named: list[str] | None, file: Path | None) -> list[str]:

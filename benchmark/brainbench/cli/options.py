@@ -22,7 +22,8 @@ TrustRemoteCode = Annotated[
 ]
 Track = Annotated[str, typer.Option(help="For GLUE and CLUE: finetune or probe.")]
 DownstreamData = Annotated[
-    Path | None, typer.Option(help="A folder with glue/<task>/ and clue/<task>/, instead of the Hub.")
+    Path | None,
+    typer.Option(help="A folder with glue/<task>/ and clue/<task>/, instead of the Hub."),
 ]
 Seeds = Annotated[int, typer.Option(min=1, help="Seeds per GLUE or CLUE task.")]
 MaxExamples = Annotated[

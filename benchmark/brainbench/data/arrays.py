@@ -38,7 +38,9 @@ def load_npy(path: Path) -> NDArray[Any]:
         with require_content(path).open("rb") as file:
             is_first_format = np.lib.format.read_magic(file) == (1, 0)
             formats = np.lib.format
-            header = formats.read_array_header_1_0 if is_first_format else formats.read_array_header_2_0
+            header = (
+                formats.read_array_header_1_0 if is_first_format else formats.read_array_header_2_0
+            )
             if header(file)[2].hasobject:
                 return np.asarray(_DataOnlyUnpickler(file, encoding="latin1").load())
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
@@ -94,4 +96,6 @@ def _is_data(line: str, separator: str | None) -> bool:
 
 def _counts_up(values: NDArray[np.float64], step: float | None = None) -> bool:
     steps = np.diff(values)
-    return len(steps) > 0 and steps[0] > 0 and np.allclose(steps, step or steps[0], rtol=1e-3, atol=0)
+    return (
+        len(steps) > 0 and steps[0] > 0 and np.allclose(steps, step or steps[0], rtol=1e-3, atol=0)
+    )

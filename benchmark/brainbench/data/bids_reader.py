@@ -80,7 +80,9 @@ def _dataset(
         with ThreadPoolExecutor() as pool:
             checksums = list(pool.map(file_digest, inputs))
         contents.append((label, design, checksums))
-        origin = _import_sources(index.root, manifest, label, dict(zip(inputs, checksums, strict=True)))
+        origin = _import_sources(
+            index.root, manifest, label, dict(zip(inputs, checksums, strict=True))
+        )
         origins.append((label, design, origin or (_IN_PLACE_VERSION, checksums)))
         if manifest and not origin:
             edited.append(label)
@@ -112,7 +114,9 @@ def _subject(
         label=label,
         scored=units.scored,
         regions=units.regions,
-        read=partial(read_bold, {run.name: (run.rows, rs) for run, rs in runs.items()}, units.in_files),
+        read=partial(
+            read_bold, {run.name: (run.rows, rs) for run, rs in runs.items()}, units.in_files
+        ),
         grid_file=pairs[0][0].files[0],
         grid_indices=units.in_files[0],
         parcels_file=parcels if parcels.is_file() else None,

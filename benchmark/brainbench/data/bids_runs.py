@@ -68,7 +68,9 @@ def read_recording(index: BidsIndex, scan: Scan, tables: dict[str, WordTable]) -
         if confounds_file := index.companion(scan, suffix, ".tsv", desc="confounds"):
             confounds, n_unsteady = read_confounds(confounds_file, n_stored)
             inputs += (confounds_file,)
-    run = Run(scan.name, on_scan(table, tr, n_stored, language, events), range(n_unsteady, n_stored))
+    run = Run(
+        scan.name, on_scan(table, tr, n_stored, language, events), range(n_unsteady, n_stored)
+    )
     return Recording(run, scan.files, inputs, False, confounds)
 
 
@@ -93,10 +95,9 @@ def group_repeats(recordings: Sequence[Recording]) -> dict[Run, list[Recording]]
 
 def _repeats(first: Run, second: Run) -> bool:
     one, other = first.stimulus, second.stimulus
-    return (
-        (one.words, one.tr) == (other.words, other.tr)
-        and np.abs(one.onsets - other.onsets).max() <= _SAME_TIMING_SECONDS
-    )
+    return (one.words, one.tr) == (other.words, other.tr) and np.abs(
+        one.onsets - other.onsets
+    ).max() <= _SAME_TIMING_SECONDS
 
 
 def read_bold(
@@ -109,7 +110,9 @@ def read_bold(
     rows, recordings = runs[name]
     starts = np.cumsum([0, *map(len, in_files)])
     per_file = np.split(units, np.searchsorted(units, starts[1:-1]))
-    wanted = [kept[own - start] for kept, own, start in zip(in_files, per_file, starts, strict=False)]
+    wanted = [
+        kept[own - start] for kept, own, start in zip(in_files, per_file, starts, strict=False)
+    ]
     repeats = []
     for recording in recordings:
         parts = [read_series(*pair) for pair in zip(recording.files, wanted, strict=True)]

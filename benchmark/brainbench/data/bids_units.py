@@ -58,7 +58,9 @@ def find_units(index: BidsIndex, scans: Sequence[Scan]) -> Units:
 
 def _same_grid(path: Path, other: Path) -> bool:
     first, second = load_image(path), load_image(other)
-    return first.shape[:3] == second.shape[:3] and np.allclose(first.affine, second.affine, atol=0.01)
+    return first.shape[:3] == second.shape[:3] and np.allclose(
+        first.affine, second.affine, atol=0.01
+    )
 
 
 def _regions(labels: np.ndarray, names_file: Path | None) -> dict[str, NDArray[np.bool_]]:

@@ -31,7 +31,9 @@ class Run:
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.name, self.rows.start, self.rows.stop, self.role, self.stimulus.fingerprint)
+        return digest(
+            self.name, self.rows.start, self.rows.stop, self.role, self.stimulus.fingerprint
+        )
 
 
 @dataclass(frozen=True, eq=False)

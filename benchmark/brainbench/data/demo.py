@@ -86,7 +86,10 @@ def _drive(stimulus: Stimulus, counts: Mapping[str, int]) -> NDArray[np.float64]
 
 
 def _simulate(
-    drives: Mapping[str, tuple[Run, NDArray[np.float64]]], subject: int, name: str, units: NDArray[np.intp]
+    drives: Mapping[str, tuple[Run, NDArray[np.float64]]],
+    subject: int,
+    name: str,
+    units: NDArray[np.intp],
 ) -> NDArray[np.float32]:
     run, drive = drives[name]
     signal = np.repeat(np.c_[drive, np.zeros(len(drive))], _UNITS_PER_REGION, axis=1)

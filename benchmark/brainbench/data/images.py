@@ -22,7 +22,15 @@ _VALUES_PER_SLAB = 1 << 25
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ImageFileError, OSError, EOFError, ValueError, TypeError, zlib.error, ExpatError) as error:
+    except (
+        ImageFileError,
+        OSError,
+        EOFError,
+        ValueError,
+        TypeError,
+        zlib.error,
+        ExpatError,
+    ) as error:
         raise DataError(f"{path} is damaged or is not an image: {first_line(error)}") from error
 
 

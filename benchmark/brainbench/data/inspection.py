@@ -39,13 +39,18 @@ def inspect_dataset(dataset: Dataset) -> Findings:
         dead[subject.label] = (int((~alive).sum()), len(alive))
         n_scored += len(alive)
     tr = dataset.runs[0].stimulus.tr
-    timings = {scope: judge(np.mean(found, axis=0), tr) for scope, found in curves.items()}
+    timings = {
+        scope: judge(np.mean(found, axis=0), tr, scope != "the data")
+        for scope, found in curves.items()
+    }
     findings = Findings(timings.get("the data", Timing(0.0, "unclear")), n_scored)
     _note_timing(findings, timings)
     for label, (n_dead, n_units) in dead.items():
         if n_dead:
             notes = findings.problems if n_dead == n_units else findings.remarks
-            notes.append(f"sub-{label}: {n_dead} of {n_units} scored units are dead (NaN or constant).")
+            notes.append(
+                f"sub-{label}: {n_dead} of {n_units} scored units are dead (NaN or constant)."
+            )
     findings.remarks += dict.fromkeys(note for run in dataset.runs for note in _coverage(run))
     return findings
 

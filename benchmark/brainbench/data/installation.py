@@ -87,7 +87,8 @@ def _resumable(
     kept = {
         label: receipt
         for label, receipt in (earlier.subjects if earlier else {}).items()
-        if label in subjects and receipt == _receipt(root, label, _sources(manifest, subjects[label]))
+        if label in subjects
+        and receipt == _receipt(root, label, _sources(manifest, subjects[label]))
     }
     for folder in root.glob("sub-*"):
         if (label := folder.name.removeprefix("sub-")) not in kept:

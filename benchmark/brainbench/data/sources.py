@@ -46,7 +46,9 @@ class Sources:
 
     def subjects_present(self, files: Mapping[str, str]) -> Mapping[str, str]:
         """Of subject -> file name, those in the folder; all of them where there is no folder."""
-        present = {label: name for label, name in files.items() if not self.folder or self.find(name)}
+        present = {
+            label: name for label, name in files.items() if not self.folder or self.find(name)
+        }
         if not present:
             example = next(iter(files.values()))
             raise DataError(f"{self.folder} holds no subject of {self.dataset}, such as {example}.")
@@ -73,7 +75,9 @@ class Sources:
     def notes(self) -> list[str]:
         if not self.altered:
             return []
-        return [f"{len(self.altered)} source files differ from the published ones: {self.altered[0]}"]
+        return [
+            f"{len(self.altered)} source files differ from the published ones: {self.altered[0]}"
+        ]
 
     def _download(self, file: Published, path: Path) -> Path:
         pooch.get_logger().setLevel("WARNING")

@@ -5,14 +5,21 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 
 from brainbench.data.dataset import Run
 
 SEARCHED_SECONDS = 90.0
 PLAUSIBLE_SECONDS = (1.0, 9.0)
+# Gaussian widths that keep what a haemodynamic response can follow, and drop slow drift.
+_BAND_SECONDS = (1.0, 30.0)
+_CLIP_DEVIATIONS = 3.0
 _PEAK_HALF_WIDTH_SECONDS = 8.0
-_CLEAR_PEAK_DEVIATIONS = 5.0
 _FEWEST_OVERLAPPING_VOLUMES = 20
+# How far a peak must stand above the curve's spread, and above the next peak. One of many runs
+# or subjects needs more than the whole dataset, because there are more chances to be fooled.
+_CLEAR = (4.0, 1.3)
+_CLEAR_AMONG_MANY = (7.0, 2.0)
 
 
 @dataclass(frozen=True)
@@ -27,30 +34,35 @@ def searched_lags(tr: float) -> NDArray[np.int64]:
 
 
 def lag_curve(run: Run, bold: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Per lag, the mean over units of n r^2 between earlier word rate and BOLD (n_rows, n_units).
-
-    Both are differenced first. That sharpens the peak, and keeps slow drift from making one.
-    """
-    rate = np.diff(run.stimulus.word_rate())
-    volumes = np.array(run.rows[:-1]) - searched_lags(run.stimulus.tr)[:, None]
+    """Per lag, the mean over units of n r^2 between earlier word rate and BOLD (n_rows, n_units)."""
+    tr = run.stimulus.tr
+    rate = _band_passed(run.stimulus.word_rate(), tr)
+    volumes = np.array(run.rows) - searched_lags(tr)[:, None]
     inside = (volumes >= 0) & (volumes < len(rate))
-    regressors = np.where(inside, rate[volumes.clip(0, len(rate) - 1)], 0).astype(np.float32)
-    changes = np.diff(bold, axis=0)
-    changes /= np.maximum(changes.std(0), 1e-30)
-    explained = np.square(regressors @ changes).mean(1)
-    energy = np.square(regressors).sum(1)
-    usable = (energy > 0) & (inside.sum(1) >= _FEWEST_OVERLAPPING_VOLUMES)
-    return np.where(usable, explained / np.maximum(energy, 1e-30), 1.0).astype(np.float64)
+    regressors = np.where(inside, rate[volumes.clip(0, len(rate) - 1)], 0)
+    signal = _band_passed(bold, tr)
+    # Clipped, or one spike from head motion would match one pause in the story.
+    signal = (signal / np.maximum(signal.std(0), 1e-30)).clip(-_CLIP_DEVIATIONS, _CLIP_DEVIATIONS)
+    curve = np.square(regressors @ signal).mean(1) / np.maximum(np.square(regressors).sum(1), 1e-6)
+    usable = inside.sum(1) >= min(_FEWEST_OVERLAPPING_VOLUMES, inside.sum(1).max())
+    return np.where(usable, curve, np.median(curve[usable])).astype(np.float64)
 
 
-def judge(curve: NDArray[np.float64], tr: float) -> Timing:
-    """A peak counts if it stands far above the curve's spread, and above every other peak."""
+def judge(curve: NDArray[np.float64], tr: float, among_many: bool = False) -> Timing:
     seconds = searched_lags(tr) * tr
-    height = curve - np.median(curve)
+    # The cube root makes a mean of squares nearly normal, however few units it is over.
+    height = np.cbrt(curve) - np.median(np.cbrt(curve))
     peak = int(height.argmax())
     lag = float(seconds[peak])
-    rivals = height[np.abs(seconds - lag) > _PEAK_HALF_WIDTH_SECONDS]
-    spread = 1.4826 * np.median(np.abs(height))
-    if height[peak] <= max(_CLEAR_PEAK_DEVIATIONS * spread, 2 * rivals.max()):
+    rival = height[np.abs(seconds - lag) > _PEAK_HALF_WIDTH_SECONDS].max()
+    spread = 1.4826 * np.median(np.abs(height[height != 0])) if height.any() else 0.0
+    over_spread, over_rival = _CLEAR_AMONG_MANY if among_many else _CLEAR
+    if height[peak] <= max(over_spread * spread, over_rival * rival):
         return Timing(lag, "unclear")
-    return Timing(lag, "plausible" if PLAUSIBLE_SECONDS[0] <= lag <= PLAUSIBLE_SECONDS[1] else "wrong")
+    low, high = PLAUSIBLE_SECONDS
+    return Timing(lag, "plausible" if low <= lag <= high else "wrong")
+
+
+def _band_passed(series: NDArray[np.float32], tr: float) -> NDArray[np.float32]:
+    fast, slow = (gaussian_filter1d(series, seconds / tr, axis=0) for seconds in _BAND_SECONDS)
+    return fast - slow

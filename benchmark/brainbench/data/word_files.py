@@ -145,7 +145,9 @@ def _is_untimed_gentle_row(cells: Sequence[str]) -> bool:
 
 def _quoted_cells(line: str, delimiter: str) -> list[str] | None:
     try:
-        reader = csv.reader([line.strip(" ")], delimiter=delimiter, strict=True, skipinitialspace=True)
+        reader = csv.reader(
+            [line.strip(" ")], delimiter=delimiter, strict=True, skipinitialspace=True
+        )
         return [cell.strip() for cell in next(reader)]
     except csv.Error:
         return None

@@ -94,5 +94,9 @@ def on_scan(table: WordTable, tr: float, n_volumes: int, language: str, origin: 
         )
         raise DataError(f"{found}, mostly outside the scan's {seconds:g} s.\n{advice}")
     if len(onsets) > _MOST_WORDS_PER_SECOND * (onsets[-1] - onsets[0] + 1):
-        raise DataError(f"{found}: {len(onsets)} words, faster than speech.\nGive times in seconds.")
-    return Stimulus(table.words, onsets, (table.ends - table.onsets).round(7), tr, n_volumes, language)
+        raise DataError(
+            f"{found}: {len(onsets)} words, faster than speech.\nGive times in seconds."
+        )
+    return Stimulus(
+        table.words, onsets, (table.ends - table.onsets).round(7), tr, n_volumes, language
+    )

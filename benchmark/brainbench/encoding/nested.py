@@ -31,7 +31,12 @@ class Method(Protocol):
     ) -> list[Selection]: ...
 
     def readout(
-        self, design: Design, responses: Responses, fold: Fold, choice: Selection, confounds: Confounds
+        self,
+        design: Design,
+        responses: Responses,
+        fold: Fold,
+        choice: Selection,
+        confounds: Confounds,
     ) -> Readout: ...
 
 
@@ -51,10 +56,17 @@ class Ridge:
             pooled = errors.double() @ responses.weights.double()
             return [Selection(layer, grid[b], float(e)) for b, e in zip(best, pooled, strict=True)]
         errors, best = pooled_errors(design, responses, folds, grid).min(1)
-        return [Selection(layer, descending[b], float(e)) for b, e in zip(best, errors, strict=True)]
+        return [
+            Selection(layer, descending[b], float(e)) for b, e in zip(best, errors, strict=True)
+        ]
 
     def readout(
-        self, design: Design, responses: Responses, fold: Fold, choice: Selection, confounds: Confounds
+        self,
+        design: Design,
+        responses: Responses,
+        fold: Fold,
+        choice: Selection,
+        confounds: Confounds,
     ) -> Readout:
         test = torch.from_numpy(fold.test.rows).to(design.features.device)
         return ridge_readout(design, confounds, test, choice.penalty)

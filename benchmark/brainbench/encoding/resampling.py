@@ -19,9 +19,7 @@ def lanczos_matrix(stimulus: Stimulus) -> Tensor:
     return torch.from_numpy(np.where(np.abs(distance) < LANCZOS_LOBES, weights, 0)).float()
 
 
-def delay_indices(
-    n_volumes: Sequence[int], rows: Sequence[range], delays: Sequence[int]
-) -> Tensor:
+def delay_indices(n_volumes: Sequence[int], rows: Sequence[range], delays: Sequence[int]) -> Tensor:
     """Where each design row's delayed copies lie among the stacked runs: (n_delays, n_rows).
 
     A volume before its run's start gets -1, so nothing crosses a run boundary.

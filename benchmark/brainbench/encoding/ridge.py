@@ -143,6 +143,8 @@ def ridge_readout(
     factor, failed = torch.linalg.cholesky_ex(system.gram)
     cross = system.cross(test).T
     # A penalty below the kernel's rounding error can leave it short of positive definite.
-    solved = torch.linalg.solve(system.gram, cross) if failed else torch.cholesky_solve(cross, factor)
+    solved = (
+        torch.linalg.solve(system.gram, cross) if failed else torch.cholesky_solve(cross, factor)
+    )
     inner = None if system.lift is None else system.lift.T.contiguous()
     return LinearReadout(confounds.train, solved.T.contiguous(), inner)

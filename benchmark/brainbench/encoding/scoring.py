@@ -133,6 +133,8 @@ def _normalise(columns: Tensor) -> Tensor:
 
 def _circular_variance(first: Tensor, second: Tensor) -> Tensor:
     """The mean squared correlation of unit-length columns over all circular shifts."""
-    powers = torch.fft.fft(first, dim=0).abs().square() * torch.fft.fft(second, dim=0).abs().square()
+    powers = (
+        torch.fft.fft(first, dim=0).abs().square() * torch.fft.fft(second, dim=0).abs().square()
+    )
     variance: Tensor = powers.sum(0) / len(first) ** 2
     return variance

@@ -53,7 +53,9 @@ def unit_errors(
         basis = spectrum.basis.T.contiguous()
         for view, validations in uses.items():
             projections = [spectrum.at(rows).T.contiguous() for _, rows in validations]
-            splits = [_split_products(matmul(p, p.T), spectrum.values, penalties) for p in projections]
+            splits = [
+                _split_products(matmul(p, p.T), spectrum.values, penalties) for p in projections
+            ]
             for units, chunk in view.chunks():
                 of_train = chunk.index_select(0, train)
                 rotated, mean = matmul(basis, of_train), of_train.mean(0)
@@ -112,7 +114,9 @@ def _leaves_out_many(fold: Fold, design: Design) -> bool:
     )
 
 
-def _leave_out_errors(design: Design, responses: Responses, fold: Fold, penalties: Tensor) -> Tensor:
+def _leave_out_errors(
+    design: Design, responses: Responses, fold: Fold, penalties: Tensor
+) -> Tensor:
     """With A = inv(K + penalty), a held-out block b has the residual inv(A_bb) (A Y)_b."""
     train = torch.from_numpy(fold.train).to(penalties.device)
     kernel = design.kernel[train][:, train]

@@ -46,7 +46,11 @@ def p_text(p_value: float | None) -> str:
 
 
 def dataset_title(name: str, dataset: DatasetResult) -> str:
-    return name + (" (SIMULATED)" if dataset.simulated else "") + (" (subset)" if dataset.subset else "")
+    return (
+        name
+        + (" (SIMULATED)" if dataset.simulated else "")
+        + (" (subset)" if dataset.subset else "")
+    )
 
 
 def result_tables(result: Result, with_regions: bool = True) -> Iterator[Table]:
@@ -85,11 +89,15 @@ def dataset_tables(name: str, dataset: DatasetResult, with_regions: bool = True)
 def _alignment(title: str, dataset: DatasetResult) -> Table:
     alignment = dataset.alignment
     assert alignment
-    pairs: list[tuple[str, Estimate, Estimate | None]] = [("Model", alignment, alignment.beyond_word_rate)]
+    pairs: list[tuple[str, Estimate, Estimate | None]] = [
+        ("Model", alignment, alignment.beyond_word_rate)
+    ]
     pairs += [(CONTROL_LABELS[name], c, c.beyond_word_rate) for name, c in dataset.controls.items()]
     if scramble := dataset.scramble:
         pairs.append(("Model on scrambled words", scramble, scramble.beyond_word_rate))
-        pairs.append(("Scramble effect (paired)", scramble.effect, scramble.effect_beyond_word_rate))
+        pairs.append(
+            ("Scramble effect (paired)", scramble.effect, scramble.effect_beyond_word_rate)
+        )
     if dataset.ceiling:
         pairs.append((CEILING_LABELS[dataset.ceiling.method], dataset.ceiling, None))
     layers = sorted({choice.layer for choice in alignment.choices})
@@ -100,7 +108,9 @@ def _alignment(title: str, dataset: DatasetResult) -> Table:
         f"ones left out). Layer chosen: {', '.join(map(str, layers))}.",
     ]
     if n_at_edge := sum(choice.at_grid_edge for choice in alignment.choices):
-        notes.append(f"In {n_at_edge} of {len(alignment.choices)} folds the penalty is at its grid's edge.")
+        notes.append(
+            f"In {n_at_edge} of {len(alignment.choices)} folds the penalty is at its grid's edge."
+        )
     rows = [(label, with_interval(plain), with_interval(beyond)) for label, plain, beyond in pairs]
     return Table(f"{title}: alignment", ("", *_R_COLUMNS), rows, notes)
 
@@ -126,20 +136,31 @@ def _contrast(title: str, contrast: Contrast) -> Iterator[Table]:
         if contrast.unit_selection == "paper"
         else "Units: the dataset's scored units, chosen independently of both models.",
     ]
-    yield Table(f"{title}: stimulus-tuning", ("", _R_COLUMNS[0], "Loss, nats per token"), rows, notes)
+    yield Table(
+        f"{title}: stimulus-tuning", ("", _R_COLUMNS[0], "Loss, nats per token"), rows, notes
+    )
     if contrast.regions:
         adjusted = holm([1 if r.p_value is None else r.p_value for r in contrast.regions.values()])
         by_region = [
-            (name, with_interval(contrast.gain.regions[name], 4), with_interval(score, 4), p_text(p))
+            (
+                name,
+                with_interval(contrast.gain.regions[name], 4),
+                with_interval(score, 4),
+                p_text(p),
+            )
             for (name, score), p in zip(contrast.regions.items(), adjusted, strict=True)
         ]
-        yield Table(f"{title}: contrast by region", ("Region", "Gain", "Contrast", "p (Holm)"), by_region)
+        yield Table(
+            f"{title}: contrast by region", ("Region", "Gain", "Contrast", "p (Holm)"), by_region
+        )
 
 
 def _downstream(track: str, scores: Mapping[str, DownstreamScore]) -> Table:
     rows = []
     for name, score in scores.items():
-        flags = ["partial data"] * score.partial + ["not above baseline"] * (not score.beats_baseline)
+        flags = ["partial data"] * score.partial + ["not above baseline"] * (
+            not score.beats_baseline
+        )
         spread = "" if score.spread is None else f"{100 * score.spread:.1f}"
         numbers = [f"{100 * x:z.1f}" for x in (score.score, score.standard_error, score.baseline)]
         rows.append((name, score.metric, *numbers[:2], spread, numbers[2], ", ".join(flags)))

@@ -32,6 +32,11 @@ class Entry:
         name = digest(key, code_digest(*code), package_versions())
         self.path: Path = cache_dir() / kind / f"{name}.npz"
 
+    @property
+    def checkpoint(self) -> Path:
+        """Where the training that leads to this entry keeps its state meanwhile."""
+        return self.path.with_suffix(".pt")
+
     def is_intact(self) -> bool:
         try:
             with zipfile.ZipFile(self.path) as archive:

@@ -18,7 +18,9 @@ _SAMPLE_SIZE = 100
 
 def seconds_per_token(source: ModelSource) -> float:
     model = resident_model(source)
-    ids = torch.ones(16 if model.device.type == "cpu" else 256, 32, dtype=torch.long, device=model.device)
+    ids = torch.ones(
+        16 if model.device.type == "cpu" else 256, 32, dtype=torch.long, device=model.device
+    )
     timings = []
     with model.inference():
         for _ in range(3):
@@ -28,10 +30,14 @@ def seconds_per_token(source: ModelSource) -> float:
     return min(timings) / ids.numel()
 
 
-def downstream_seconds(source: ModelSource, jobs: Sequence[DownstreamJob], remaining: bool = True) -> float:
+def downstream_seconds(
+    source: ModelSource, jobs: Sequence[DownstreamJob], remaining: bool = True
+) -> float:
     n_tokens = 0.0
     for job in jobs:
-        encoded = encode_examples(resident_model(source), job.task, sample(job.training, _SAMPLE_SIZE))
+        encoded = encode_examples(
+            resident_model(source), job.task, sample(job.training, _SAMPLE_SIZE)
+        )
         per_example = sum(e.n_tokens * len(e.choices) for e in encoded) / len(encoded)
         n_validation = sum(map(len, job.data.validation.values()))
         n_seeds = len(job.missing_seeds(source)) if remaining else job.settings.n_seeds
@@ -46,4 +52,8 @@ def downstream_seconds(source: ModelSource, jobs: Sequence[DownstreamJob], remai
 def duration(seconds: float) -> str:
     if seconds < 90:
         return "a minute or less"
-    return f"about {seconds / 60:.0f} minutes" if seconds < 5400 else f"about {seconds / 3600:.1f} hours"
+    return (
+        f"about {seconds / 60:.0f} minutes"
+        if seconds < 5400
+        else f"about {seconds / 3600:.1f} hours"
+    )

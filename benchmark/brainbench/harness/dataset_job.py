@@ -47,7 +47,9 @@ class DatasetJob:
 
     @property
     def loss_conditions(self) -> list[Condition]:
-        return [INTACT, FIRST_SCRAMBLE] if "perplexity" in self.tasks and self.facts.has_head else []
+        return (
+            [INTACT, FIRST_SCRAMBLE] if "perplexity" in self.tasks and self.facts.has_head else []
+        )
 
     @property
     def conditions(self) -> list[Condition]:
@@ -76,10 +78,14 @@ class DatasetJob:
         maps: Arrays = {}
         if conditions := self.fitted_conditions:
             device = solver_device(store.source.device)
-            fields, maps = measure_alignment(dataset, protocol, store.layers, conditions, device, history)
+            fields, maps = measure_alignment(
+                dataset, protocol, store.layers, conditions, device, history
+            )
         if self.loss_conditions:
             method = "causal" if self.facts.kind == "causal" else "pseudo"
-            fields["perplexity"] = measure_perplexity(dataset, protocol, store.losses, method, history)
+            fields["perplexity"] = measure_perplexity(
+                dataset, protocol, store.losses, method, history
+            )
         result = DatasetResult(
             simulated=dataset.simulated,
             subset=dataset.subset,
@@ -91,7 +97,9 @@ class DatasetJob:
             notes=self._notes(was_tuned=bool(history)),
             **fields,
         )
-        self.entry.write_record(result, {f"{dataset.name}/alignment/{s}": r for s, r in maps.items()})
+        self.entry.write_record(
+            result, {f"{dataset.name}/alignment/{s}": r for s, r in maps.items()}
+        )
 
     def _notes(self, was_tuned: bool) -> list[str]:
         notes, rate = list(self.dataset.notes), self.facts.unknown_word_rates[self.dataset.name]

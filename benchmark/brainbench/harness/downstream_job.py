@@ -28,7 +28,9 @@ class DownstreamSettings:
     max_examples: int | None
 
     @classmethod
-    def checked(cls, track: str, seeds: int | None, max_examples: int | None) -> "DownstreamSettings":
+    def checked(
+        cls, track: str, seeds: int | None, max_examples: int | None
+    ) -> "DownstreamSettings":
         tracks: tuple[Track, ...] = get_args(Track)
         if track not in tracks:
             raise UsageError(f"unknown track {track!r}. Choose {' or '.join(tracks)}.")
@@ -45,7 +47,9 @@ class DownstreamJob:
 
     @property
     def training(self) -> list[Example]:
-        return sample(self.data.train, MOST_PROBE_EXAMPLES if self.settings.track == "probe" else None)
+        return sample(
+            self.data.train, MOST_PROBE_EXAMPLES if self.settings.track == "probe" else None
+        )
 
     @property
     def sample_words(self) -> tuple[list[str], str]:
@@ -73,9 +77,16 @@ class DownstreamJob:
             runs = self.predictions(source, name)
             return score_task(self.task, self.data, name, runs, len(self.training))
 
-        key = (self._entry(source, 0).path.name, self.settings.n_seeds, self.data.revision, self.data.partial)
+        key = (
+            self._entry(source, 0).path.name,
+            self.settings.n_seeds,
+            self.data.revision,
+            self.data.partial,
+        )
         return {
-            name: Entry("downstream", ("results",), key, name).remembered(DownstreamScore, partial(compute, name))
+            name: Entry("downstream", ("results",), key, name).remembered(
+                DownstreamScore, partial(compute, name)
+            )
             for name in self.data.validation
         }
 
@@ -99,7 +110,7 @@ class DownstreamJob:
         if frozen:
             runs = probe(model, self.task, training, validation, seeds)
         else:
-            checkpoint = self._entry(source, seeds[0]).path.with_suffix(".pt")
+            checkpoint = self._entry(source, seeds[0]).checkpoint
             runs = [finetune(model, self.task, training, validation, seeds[0], checkpoint)]
         for seed, predictions in zip(seeds, runs, strict=True):
             self._entry(source, seed).write(predictions)
@@ -110,4 +121,7 @@ def plan_downstream(
 ) -> list[DownstreamJob]:
     """Reads and checks every task's data, so that a fault shows before any training."""
     tasks = [TASKS[name] for name in names]
-    return [DownstreamJob(task, load_task(task, folder, settings.max_examples), settings) for task in tasks]
+    return [
+        DownstreamJob(task, load_task(task, folder, settings.max_examples), settings)
+        for task in tasks
+    ]

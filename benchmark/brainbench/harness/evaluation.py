@@ -73,7 +73,9 @@ def evaluate_many(
         load_protocol(protocol),
         brain_tasks,
         find_datasets(datasets, subjects, space) if brain_tasks else [],
-        plan_downstream(downstream_tasks, settings, Path(downstream_data) if downstream_data else None),
+        plan_downstream(
+            downstream_tasks, settings, Path(downstream_data) if downstream_data else None
+        ),
     )
     if out:
         Path(out).mkdir(parents=True, exist_ok=True)
@@ -96,7 +98,9 @@ def evaluate_many(
     # These threads only wait for workers, so that all models' jobs are queued together.
     drivers = ThreadPoolExecutor(_MOST_MODELS_IN_FLIGHT)
     try:
-        yield from (done.result() for done in as_completed([drivers.submit(attempt, m) for m in models]))
+        yield from (
+            done.result() for done in as_completed([drivers.submit(attempt, m) for m in models])
+        )
     finally:
         drivers.shutdown(wait=False, cancel_futures=True)
 
@@ -123,7 +127,7 @@ def as_source(
 
     source = wrap_loaded(model, tokenizer)
     if revision or dtype not in (None, source.dtype) or device not in ("auto", source.device):
-        raise UsageError("a loaded model runs as it is: set its revision, dtype and device yourself.")
+        raise UsageError(
+            "a loaded model runs as it is: set its revision, dtype and device yourself."
+        )
     return source
-
-

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from brainbench.errors import BrainbenchError, UsageError, first_line
-from brainbench.files import code_digest, home_dir
+from brainbench.files import cache_dir, code_digest
 from brainbench.harness.dataset_job import SCORING_CODE
 
 Value = TypeVar("Value")
@@ -31,7 +31,7 @@ class Stages:
         if self.executor is None:
             values = [job() for job in jobs]
         else:
-            context = (str(home_dir()), code_digest(*SCORING_CODE))
+            context = (str(cache_dir()), code_digest(*SCORING_CODE))
             futures = [self.executor.submit(_on_worker, job, *context) for job in jobs]
             wait(futures)
             values = [future.result() for future in futures]
@@ -40,11 +40,11 @@ class Stages:
         return values
 
 
-def _on_worker(job: Callable[[], Value], home: str, code: str) -> Value:
+def _on_worker(job: Callable[[], Value], cache: str, code: str) -> Value:
     if code != code_digest(*SCORING_CODE):
         raise BrainbenchError("a worker runs another version of brainbench. Install the same one.")
     with _one_job_at_a_time:
-        os.environ["BRAINBENCH_HOME"] = home
+        os.environ["BRAINBENCH_CACHE"] = cache
         return job()
 
 
@@ -57,7 +57,9 @@ def dask_executor(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise UsageError('--scheduler needs Dask. In the checkout: pip install ".[cluster]"') from error
+        raise UsageError(
+            '--scheduler needs Dask. In the checkout: pip install ".[cluster]"'
+        ) from error
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -60,7 +60,9 @@ class FeatureStore:
                 continue
             from brainbench.models.features import read_stimulus, static_features
 
-            model = resident_model(self.source, self.protocol.seed if condition == UNTRAINED else None)
+            model = resident_model(
+                self.source, self.protocol.seed if condition == UNTRAINED else None
+            )
             if condition == STATIC:
                 features.write({"0": static_features(model, stimulus, self.protocol)})
                 continue

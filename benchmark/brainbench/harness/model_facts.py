@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from brainbench.data.dataset import Dataset
 from brainbench.errors import ModelError
 from brainbench.harness.cache import Entry
-from brainbench.harness.resident import resident_model
+from brainbench.harness.resident import release_model, resident_model
 from brainbench.models.source import ModelSource
 from brainbench.progress import say
 from brainbench.results.record import ModelInfo, ModelKind
@@ -73,6 +73,19 @@ def readable(
     return names, notes
 
 
+def require_readable(source: ModelSource, datasets: Sequence[Dataset]) -> Dataset:
+    """Of a dataset's languages, the first that the model can read."""
+    try:
+        facts = model_facts(source, {dataset.name: words_of(dataset) for dataset in datasets})
+    finally:
+        release_model()
+    names, _ = readable(source, facts, [[dataset.name for dataset in datasets]])
+    chosen, *others = (dataset for dataset in datasets if dataset.name in names)
+    if others:
+        say(f"Using {chosen.name}. For the other language: --dataset {others[0].name}")
+    return chosen
+
+
 def _examine(source: ModelSource, texts: Texts) -> ModelFacts:
     import torch
 
@@ -88,6 +101,7 @@ def _examine(source: ModelSource, texts: Texts) -> ModelFacts:
         n_layers=len(model.probe_states()),
         device=torch.cuda.get_device_name(model.device) if on_gpu else model.device.type,
         unknown_word_rates={
-            name: round(unknown_word_rate(model.tokenizer, *text), 4) for name, text in texts.items()
+            name: round(unknown_word_rate(model.tokenizer, *text), 4)
+            for name, text in texts.items()
         },
     )

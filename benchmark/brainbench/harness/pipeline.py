@@ -22,7 +22,9 @@ from brainbench.results.record import SCHEMA_VERSION, DatasetResult, Environment
 from brainbench.results.storage import Maps
 
 
-def run_plan(source: ModelSource, plan: Plan, executor: Executor | None = None) -> tuple[Result, Maps]:
+def run_plan(
+    source: ModelSource, plan: Plan, executor: Executor | None = None
+) -> tuple[Result, Maps]:
     start, stages = time.perf_counter(), Stages(executor)
     try:
         facts, jobs, tasks, notes = _examine(source, plan, stages)
@@ -39,7 +41,9 @@ def run_plan(source: ModelSource, plan: Plan, executor: Executor | None = None) 
         model=facts.info(source),
         protocol=plan.protocol,
         protocol_hash=plan.protocol.hash,
-        environment=Environment(packages=package_versions(), dtype=source.dtype, device=facts.device),
+        environment=Environment(
+            packages=package_versions(), dtype=source.dtype, device=facts.device
+        ),
         timings=stages.timings | {"total": round(time.perf_counter() - start, 2)},
         notes=notes,
         datasets={name: record for name, (record, _) in scored.items()},
@@ -59,7 +63,9 @@ def _examine(
     groups = [[dataset.name for dataset in group] for group in plan.datasets]
     names, notes = readable(source, facts, [*groups, [job.task.name for job in plan.downstream]])
     store = FeatureStore(source, plan.protocol)
-    jobs = [DatasetJob(store, d, plan.brain_tasks, facts) for d in datasets.values() if d.name in names]
+    jobs = [
+        DatasetJob(store, d, plan.brain_tasks, facts) for d in datasets.values() if d.name in names
+    ]
     return facts, jobs, [job for job in plan.downstream if job.task.name in names], notes
 
 

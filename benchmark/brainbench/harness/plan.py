@@ -61,7 +61,9 @@ def find_datasets(
         manifests = {name: read_manifest(datasets_dir() / name) for name in installed_names()}
         real = [name for name, manifest in manifests.items() if manifest and not manifest.simulated]
         if not real:
-            say("No dataset is installed, so the simulated demo is used. For real fMRI: --dataset alice")
+            say(
+                "No dataset is installed, so the simulated demo is used. For real fMRI: --dataset alice"
+            )
         return [[part for name in real or [DEMO] for part in open_datasets(name, labels)]]
     groups = []
     for choice in [choices] if isinstance(choices, str | Path) else dict.fromkeys(choices):
@@ -78,7 +80,9 @@ def find_datasets(
     return groups
 
 
-def find_one_dataset(choice: str | Path | None, subjects: Names | None, space: str | None) -> list[Dataset]:
+def find_one_dataset(
+    choice: str | Path | None, subjects: Names | None, space: str | None
+) -> list[Dataset]:
     """One dataset's languages, for tuning and studies."""
     (datasets,) = find_datasets(choice, subjects, space)
     if len({base_name(dataset.name) for dataset in datasets}) > 1 and choice is None:

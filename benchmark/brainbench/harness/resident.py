@@ -18,7 +18,9 @@ def resident_model(source: ModelSource, untrained_seed: int | None = None) -> "L
     if key not in _resident:
         release_model()
         trained = untrained_seed is None
-        _resident[key] = load_model(source) if trained else load_untrained(source, untrained_seed or 0)
+        _resident[key] = (
+            load_model(source) if trained else load_untrained(source, untrained_seed or 0)
+        )
     return _resident[key]
 
 

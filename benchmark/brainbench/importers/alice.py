@@ -51,7 +51,9 @@ def import_alice(folder: Path | None) -> Path:
         notes=[_NOTE, *sources.notes()],
     )
     subjects = {
-        label: SubjectSource(digest(file_digest(path), run.fingerprint), partial(_subject, path, run))
+        label: SubjectSource(
+            digest(file_digest(path), run.fingerprint), partial(_subject, path, run)
+        )
         for label, path in zip(present, tables, strict=True)
     }
     return install(manifest, subjects)

@@ -54,7 +54,9 @@ class FileMapping(BaseModel):
                 number=story.number,
             )
         except (KeyError, IndexError, ValueError) as error:
-            raise DataError(f"the mapping's pattern {pattern!r} has a bad field: {error}") from error
+            raise DataError(
+                f"the mapping's pattern {pattern!r} has a bad field: {error}"
+            ) from error
 
 
 class Layout:
@@ -67,7 +69,9 @@ class Layout:
         for subject, language, story, path, key in self._mapped() or self._recognised():
             if found[subject, language].setdefault(story, (path, key)) != (path, key):
                 other = found[subject, language][story][0]
-                raise DataError(f"both {other} and {path} hold {story.name} of sub-{subject}, {language}.")
+                raise DataError(
+                    f"both {other} and {path} hold {story.name} of sub-{subject}, {language}."
+                )
         return dict(sorted(found.items()))
 
     def word_files(self, subject: str, language: str, story: Story) -> list[Path]:
@@ -79,7 +83,9 @@ class Layout:
             path
             for path in self.files
             if path.suffix.lower() in _WORD_FILES
-            and any(re.search(rf"(?<![a-z]){re.escape(n)}(?![a-z])", path.name.lower()) for n in names)
+            and any(
+                re.search(rf"(?<![a-z]){re.escape(n)}(?![a-z])", path.name.lower()) for n in names
+            )
             and self._language(path) in (None, language)
         ]
         return [p for p in named if self._subject(p) in (None, subject)]
@@ -91,7 +97,9 @@ class Layout:
         if mark == "mapper" and self.mapping.mapper:
             pattern = self.mapping.fill(self.mapping.mapper, subject, "", STORIES[0])
             return only_one(self._matching(pattern), f"the mapper of {subject}")
-        own = [p for p in self.files if self._subject(p) == subject and p.suffix.lower() in suffixes]
+        own = [
+            p for p in self.files if self._subject(p) == subject and p.suffix.lower() in suffixes
+        ]
         return only_one([p for p in own if mark in p.name.lower()], f"the {mark} of {subject}")
 
     def _mapped(self) -> list[tuple[str, str, Story, Path, str]]:

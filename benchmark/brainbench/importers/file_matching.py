@@ -46,12 +46,18 @@ def match_files(bold: Sequence[Path], words: Sequence[Path]) -> dict[str, list[L
     tables = _names(words)
     grouped: dict[str, dict[str, list[tuple[_Name, _Name]]]] = {}
     for name in _names(bold):
-        matches = tables if len(tables) == 1 else [table for table in tables if table.describes(name)]
+        matches = (
+            tables if len(tables) == 1 else [table for table in tables if table.describes(name)]
+        )
         if len(matches) != 1:
-            raise UsageError(f"{len(matches)} word files match {name.path.name}, not one.\n{_ADVICE}")
+            raise UsageError(
+                f"{len(matches)} word files match {name.path.name}, not one.\n{_ADVICE}"
+            )
         table = matches[0]
         is_personal = len(tables) == len(bold) and not any(key in name.labels for key in _RUN_KEYS)
-        run_marks = () if is_personal and "sub" not in name.labels and _numbered(table) else table.marks
+        run_marks = (
+            () if is_personal and "sub" not in name.labels and _numbered(table) else table.marks
+        )
         own = [mark for mark in name.marks if mark.lower() not in {m.lower() for m in run_marks}]
         subject = name.labels.get("sub") or "".join(own) or "01"
         labelled = "_".join(f"{key}-{name.labels[key]}" for key in _RUN_KEYS if key in name.labels)
@@ -86,11 +92,16 @@ def _run(name: str, files: Sequence[tuple[_Name, _Name]]) -> LooseRun:
 
 def _names(paths: Sequence[Path]) -> list[_Name]:
     unique = list(dict.fromkeys(path.absolute() for path in paths))
-    texts = ["/".join([*path.parent.parts, re.sub(r"(\.[A-Za-z]+)+$", "", path.name)]) for path in unique]
+    texts = [
+        "/".join([*path.parent.parts, re.sub(r"(\.[A-Za-z]+)+$", "", path.name)]) for path in unique
+    ]
     parts = [re.findall(r"[A-Za-z0-9]+", _LABEL.sub(" ", text)) for text in texts]
     common = set.intersection(*map(set, parts))
     labels = [
-        {(m[1] or m[3])[:4].lower().replace("subj", "sub"): m[2] or m[4] for m in _LABEL.finditer(text)}
+        {
+            (m[1] or m[3])[:4].lower().replace("subj", "sub"): m[2] or m[4]
+            for m in _LABEL.finditer(text)
+        }
         for text in texts
     ]
     return [

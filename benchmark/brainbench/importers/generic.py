@@ -42,16 +42,24 @@ class ImportSettings:
         if not TR_RANGE[0] <= self.tr <= TR_RANGE[1] or not np.isfinite(self.offset):
             raise UsageError(f"--tr {self.tr:g} and --offset {self.offset:g} must be in seconds.")
         if self.high_pass_seconds and not self.high_pass_seconds >= 10 * self.tr:
-            raise UsageError("--high-pass is a period in seconds, of ten TRs or more; 0 turns it off.")
+            raise UsageError(
+                "--high-pass is a period in seconds, of ten TRs or more; 0 turns it off."
+            )
 
     def scored_rows(self, n_volumes: int, origin: Path) -> range:
         try:
-            start, stop = (int(end) if end.strip() else None for end in (self.rows or ":").split(":"))
+            start, stop = (
+                int(end) if end.strip() else None for end in (self.rows or ":").split(":")
+            )
         except ValueError:
-            raise UsageError(f"--rows {self.rows} is not of the form A:B, such as 10:530.") from None
+            raise UsageError(
+                f"--rows {self.rows} is not of the form A:B, such as 10:530."
+            ) from None
         rows = range(n_volumes)[start:stop]
         if len(rows) < 2 or (stop or 0) > n_volumes:
-            raise DataError(f"{origin} has {n_volumes} volumes, too few for rows {self.rows or '0:2'}.")
+            raise DataError(
+                f"{origin} has {n_volumes} volumes, too few for rows {self.rows or '0:2'}."
+            )
         return rows
 
 
@@ -66,32 +74,43 @@ def import_files(
         raise UsageError(f"{name} is the name of a published dataset. Choose another.")
     inputs = [require_content(path) for path in (*bold, *words, *([atlas] if atlas else []))]
     if any(path.resolve().is_relative_to((datasets_dir() / name).resolve()) for path in inputs):
-        raise UsageError(f"importing would replace {name}, which holds these files. Use another name.")
+        raise UsageError(
+            f"importing would replace {name}, which holds these files. Use another name."
+        )
     table_of = cache(partial(read_words, language=settings.language))
     subjects = {}
     for label, runs in match_files(bold, words).items():
         tables = [table_of(run.words).shifted(settings.offset) for run in runs]
         for run in runs:
-            say(f"sub-{label}, {run.name}: {' + '.join(p.name for p in run.bold)} with {run.words.name}")
+            say(
+                f"sub-{label}, {run.name}: {' + '.join(p.name for p in run.bold)} with {run.words.name}"
+            )
         files = [(run.name, [file_digest(path) for path in run.bold]) for run in runs]
         choices = (settings.tr, settings.rows, settings.language, settings.high_pass_seconds)
         subjects[label] = SubjectSource(
             digest(files, [t.rows() for t in tables], choices, atlas and file_digest(atlas)),
             partial(_subject, runs, tables, settings, atlas),
         )
-    manifest = Manifest(name=name, importer="files", importer_version=1, simulated=settings.simulated)
+    manifest = Manifest(
+        name=name, importer="files", importer_version=1, simulated=settings.simulated
+    )
     return install(manifest, subjects)
 
 
 def _subject(
-    runs: Sequence[LooseRun], tables: Sequence[WordTable], settings: ImportSettings, atlas: Path | None
+    runs: Sequence[LooseRun],
+    tables: Sequence[WordTable],
+    settings: ImportSettings,
+    atlas: Path | None,
 ) -> SubjectData:
     space = find_space(runs[0].bold, atlas)
     names = list(space.names or ())
     # A few named units are regions in their own right; many are only a map.
     are_regions = all(names) and len(set(names)) == len(names) <= _MOST_REGIONS
     regions = dict(zip(names, np.eye(len(names), dtype=bool), strict=True)) if are_regions else {}
-    return SubjectData(_runs(runs, tables, space, settings), space.grid, regions, parcels=space.parcels)
+    return SubjectData(
+        _runs(runs, tables, space, settings), space.grid, regions, parcels=space.parcels
+    )
 
 
 def _runs(
@@ -106,7 +125,9 @@ def _runs(
         rows = settings.scored_rows(len(bold), run.bold[0])
         filtered = clean(bold[rows.start : rows.stop], settings.tr, settings.high_pass_seconds)
         if np.isnan(filtered[0]).all():
-            raise DataError(f"every unit of {run.bold[0]} is constant or holds NaN in the scored rows.")
+            raise DataError(
+                f"every unit of {run.bold[0]} is constant or holds NaN in the scored rows."
+            )
         yield Run(run.name, stimulus, rows), filtered[None]
 
 

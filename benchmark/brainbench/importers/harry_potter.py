@@ -45,13 +45,19 @@ def import_harry_potter(folder: Path | None) -> Path:
         )
     sources = Sources("harry-potter", folder)
     present = sources.subjects_present({s: f"data_subject_{s}.npy" for s in SUBJECTS})
-    times, labels, onsets, items = map(load_npy, sources.fetch([Published(n) for n in _TIMING_FILES]))
+    times, labels, onsets, items = map(
+        load_npy, sources.fetch([Published(n) for n in _TIMING_FILES])
+    )
     runs = make_runs(times.ravel(), labels.ravel(), items.ravel().tolist(), onsets.ravel())
-    (regions,) = sources.fetch([verified("HP_subj_roi_inds.npy", f"{REGIONS_URL}/HP_subj_roi_inds.npy")])
+    (regions,) = sources.fetch(
+        [verified("HP_subj_roi_inds.npy", f"{REGIONS_URL}/HP_subj_roi_inds.npy")]
+    )
     subjects = {}
     for label, name in present.items():
         geometry = [f"{kind}/{label}.npy" for kind in ("masks", "affine_transforms")]
-        files = sources.fetch([Published(name), *(verified(g, f"{GEOMETRY_URL}/{g}") for g in geometry)])
+        files = sources.fetch(
+            [Published(name), *(verified(g, f"{GEOMETRY_URL}/{g}") for g in geometry)]
+        )
         checksums = [file_digest(path) for path in (*files, regions)]
         subjects[label] = SubjectSource(
             digest(checksums, [run.fingerprint for run in runs]),
@@ -76,7 +82,9 @@ def make_runs(
             f"the timing files disagree: {len(times)} volume times for {len(labels)} run labels, "
             f"and {len(onsets)} onsets for {len(items)} words."
         )
-    texts = [(i.decode() if isinstance(i, bytes) else str(i)).strip().replace("@", "") for i in items]
+    texts = [
+        (i.decode() if isinstance(i, bytes) else str(i)).strip().replace("@", "") for i in items
+    ]
     runs = []
     for label in np.unique(labels):
         own = times[labels == label].astype(float)
@@ -95,7 +103,12 @@ def make_runs(
 
 
 def _subject(
-    label: str, runs: Sequence[Run], regions_file: Path, bold_file: Path, mask_file: Path, affine_file: Path
+    label: str,
+    runs: Sequence[Run],
+    regions_file: Path,
+    bold_file: Path,
+    mask_file: Path,
+    affine_file: Path,
 ) -> SubjectData:
     bold, mask = load_npy(bold_file), load_npy(mask_file).astype(bool)
     lengths = [len(run.rows) for run in runs]

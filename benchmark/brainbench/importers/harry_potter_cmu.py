@@ -26,7 +26,9 @@ _SPELLINGS = {"--": "—", "–": "—", ". . .": "…", "...": "…"}
 
 def import_harry_potter_cmu(folder: Path | None) -> Path:
     sources = Sources("harry-potter-cmu", folder)
-    present = sources.subjects_present({str(n): f"subject_{n}.mat" for n in range(1, _N_SUBJECTS + 1)})
+    present = sources.subjects_present(
+        {str(n): f"subject_{n}.mat" for n in range(1, _N_SUBJECTS + 1)}
+    )
     wanted = [Published(name, f"{URL}/{name}") for name in present.values()]
     files = sources.fetch(wanted, size_hint="up to 400 MB each")
     manifest = Manifest(
@@ -39,7 +41,9 @@ def import_harry_potter_cmu(folder: Path | None) -> Path:
     # Subjects spell dashes and ellipses differently. One spelling gives them one design matrix.
     stimulus = _read(files[0], ["words"])
     subjects = {
-        label: SubjectSource(file_digest(path) + file_digest(files[0]), partial(_subject, path, stimulus))
+        label: SubjectSource(
+            file_digest(path) + file_digest(files[0]), partial(_subject, path, stimulus)
+        )
         for label, path in zip(present, files, strict=True)
     }
     return install(manifest, subjects)
@@ -50,7 +54,9 @@ def _read(path: Path, names: list[str]) -> dict[str, Any]:
         content = loadmat(path, simplify_cells=True, variable_names=names)
         return {name: content[name] for name in names}
     except (MatReadError, ValueError, KeyError, OSError, NotImplementedError) as error:
-        raise DataError(f"{path} is not a whole subject of this release: {first_line(error)}") from error
+        raise DataError(
+            f"{path} is not a whole subject of this release: {first_line(error)}"
+        ) from error
 
 
 def _items(content: dict[str, Any]) -> tuple[list[str], np.ndarray]:
@@ -71,7 +77,9 @@ def _subject(path: Path, stimulus: dict[str, Any]) -> SubjectData:
     bold, (times, labels), meta = content["data"], content["time"].T, content["meta"]
     coordinates = meta["colToCoord"].astype(int) - 1
     if bold.shape != (expected := (len(times), len(coordinates))):
-        raise DataError(f"{path} has data of the shape {bold.shape}; its other fields imply {expected}.")
+        raise DataError(
+            f"{path} has data of the shape {bold.shape}; its other fields imply {expected}."
+        )
     mask = np.zeros([int(meta[axis]) for axis in ("dimx", "dimy", "dimz")], dtype=bool)
     mask[tuple(coordinates.T)] = True
     order = np.argsort(np.ravel_multi_index(tuple(coordinates.T), mask.shape, order="F"))
@@ -82,6 +90,8 @@ def _subject(path: Path, stimulus: dict[str, Any]) -> SubjectData:
     regions = {name: names == name for name in REGIONS}
     filtered = (
         (run, clean(bold[labels == label][run.rows][:, order], TR)[None])
-        for run, label in zip(make_runs(times, labels, texts, onsets), np.unique(labels), strict=True)
+        for run, label in zip(
+            make_runs(times, labels, texts, onsets), np.unique(labels), strict=True
+        )
     )
     return SubjectData(filtered, Grid(mask, affine), regions, np.isin(names, REGIONS))

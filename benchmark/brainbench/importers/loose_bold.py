@@ -50,7 +50,9 @@ def read_array(path: Path) -> tuple[NDArray[Any], list[str] | None]:
         raise DataError(f"{path} is none of: {', '.join((*_IMAGES, '.npy', *_TABLES[:3]))}.")
     values = load_npy(path)
     if values.ndim not in (1, 2) or values.dtype.kind not in "fiu":
-        raise DataError(f"{path} holds {values.dtype} of the shape {values.shape}, not volumes by units.")
+        raise DataError(
+            f"{path} holds {values.dtype} of the shape {values.shape}, not volumes by units."
+        )
     return values.reshape(len(values), -1), None
 
 
@@ -69,7 +71,9 @@ def find_space(files: Sequence[Path], atlas: Path | None) -> Space:
         labels, parcels = _atlas_labels(atlas, volume)
         values, numbered = np.unique(np.r_[0, labels], return_inverse=True)
         if parcels is not None:
-            parcels = nib.Nifti1Image(numbered[1:].astype(np.int32).reshape(parcels.shape[:3], order="F"), parcels.affine)
+            parcels = nib.Nifti1Image(
+                numbered[1:].astype(np.int32).reshape(parcels.shape[:3], order="F"), parcels.affine
+            )
         grid, own = Grid.flat(len(values) - 1), [f"parcel {value}" for value in values[1:]]
         if len(labels) == n_columns:
             members = sparse.csr_array((np.ones(n_columns), (numbered[1:], everything)))[1:]
@@ -103,7 +107,9 @@ def read_run(files: Sequence[Path], space: Space) -> NDArray[np.float32]:
                 f"{space.n_columns}. Rows must be volumes; is it transposed?"
             )
         return _averaged(bold, space)
-    if series_shape(first)[1] != space.n_columns or not np.allclose(load_image(first).affine, space.affine, atol=0.01):
+    if series_shape(first)[1] != space.n_columns or not np.allclose(
+        load_image(first).affine, space.affine, atol=0.01
+    ):
         raise DataError(f"{first} is not on the voxel grid of the subject's first run.")
     if space.averages is None:
         return read_series(first, space.kept)
@@ -131,7 +137,9 @@ def _atlas_labels(atlas: Path, volume: Any) -> tuple[NDArray[np.int64], Any]:
         if volume is not None:
             from nilearn.image import resample_img
 
-            image = resample_img(nib.squeeze_image(image), volume.affine, volume.shape[:3], "nearest")
+            image = resample_img(
+                nib.squeeze_image(image), volume.affine, volume.shape[:3], "nearest"
+            )
         values = np.asarray(image.dataobj).ravel(order="F")
     labels = np.nan_to_num(values)
     if not np.allclose(labels, np.rint(labels), atol=0.01) or not (labels > 0.5).any():

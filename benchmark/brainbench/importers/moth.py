@@ -53,7 +53,11 @@ def import_moth(folder: Path | None) -> Path:
     ]
     files = sources.fetch(wanted, size_hint="about 3 GB a subject, 26.5 GB for all nine")
     runs = [
-        story.run(read_words(_grid(sources, story.name)).shifted(VOLUMES_BEFORE_STORY * TR), story.n_volumes, "en")
+        story.run(
+            read_words(_grid(sources, story.name)).shifted(VOLUMES_BEFORE_STORY * TR),
+            story.n_volumes,
+            "en",
+        )
         for story in STORIES
     ]
     subjects = {}
@@ -87,7 +91,9 @@ def _responses(label: str, part: str) -> str:
 
 def _grid(sources: Sources, story: str) -> Path:
     """The published grid where the folder has it under any name; else the only one of that story."""
-    published = verified(f"{story}.TextGrid", f"{GRIDS_URL}/{story}{_GRID_SUFFIXES[story]}.TextGrid")
+    published = verified(
+        f"{story}.TextGrid", f"{GRIDS_URL}/{story}{_GRID_SUFFIXES[story]}.TextGrid"
+    )
     local = [
         path
         for path in sources.files

@@ -57,7 +57,9 @@ def import_moth_bilingual(folder: Path | None, mapping_file: Path | None = None)
     stored, sizes = defaultdict(list), defaultdict(set)
     for (label, language), arrays in responses.items():
         if missing := [story.name for story in STORIES if story not in arrays]:
-            raise DataError(f"sub-{label} has no {language} responses to {', '.join(missing)}.\n{_ADVICE}")
+            raise DataError(
+                f"sub-{label} has no {language} responses to {', '.join(missing)}.\n{_ADVICE}"
+            )
         n_logs = 0
         for story in STORIES:
             timings = [read_timing(path) for path in layout.word_files(label, language, story)]
@@ -67,7 +69,9 @@ def import_moth_bilingual(folder: Path | None, mapping_file: Path | None = None)
             sizes[label].add(stored[label][-1].check_rows(label, timing.path.name))
             n_logs += timing.is_log
         names = ", ".join(dict.fromkeys(path.name for path, _ in arrays.values()))
-        say(f"sub-{label}, {language}: {names}; onsets from {n_logs} logs and {len(STORIES) - n_logs} grids")
+        say(
+            f"sub-{label}, {language}: {names}; onsets from {n_logs} logs and {len(STORIES) - n_logs} grids"
+        )
     subjects = {label: _source(layout, label, stored[label], sizes[label]) for label in stored}
     readers = [sum(spoken == language for _, spoken in responses) for language in LANGUAGES]
     enough = min(filter(None, readers)) >= FEWEST_SUBJECTS
@@ -96,7 +100,9 @@ def _best_timing(layout: Layout, timings: list[_Timing], language: str, story: S
     """A log before a grid, since words were shown up to 10 s earlier than their grid says."""
     spoken = [timing for timing in timings if guess_language(timing.words.words) == language]
     if not spoken:
-        raise DataError(f"no log or TextGrid gives the {language} words of {story.name}.\n{_ADVICE}")
+        raise DataError(
+            f"no log or TextGrid gives the {language} words of {story.name}.\n{_ADVICE}"
+        )
     ranks = {timing.path: (timing.is_log, layout.is_personal(timing.path)) for timing in spoken}
     best = [path for path, rank in ranks.items() if rank == max(ranks.values())]
     chosen = only_one(best, f"the {language} timing of {story.name}")

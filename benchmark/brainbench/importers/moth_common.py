@@ -107,11 +107,16 @@ def array_shape(path: Path, key: str) -> tuple[int, ...]:
 
 
 def subject_data(
-    stored: Sequence[StoredRun], n_voxels: int, mapper_file: Path | None, regions_file: Path | None = None
+    stored: Sequence[StoredRun],
+    n_voxels: int,
+    mapper_file: Path | None,
+    regions_file: Path | None = None,
 ) -> SubjectData:
     mapper, regions = _read_mapper(mapper_file) if mapper_file else (None, {})
     regions |= _read_indexed_regions(regions_file) if regions_file else {}
-    sizes = {len(mask) for mask in regions.values()} | ({mapper.shape[1]} if mapper is not None else set())
+    sizes = {len(mask) for mask in regions.values()} | (
+        {mapper.shape[1]} if mapper is not None else set()
+    )
     if sizes - {n_voxels}:
         raise DataError(
             f"{mapper_file or regions_file} is for {max(sizes - {n_voxels})} voxels, and the "
@@ -141,7 +146,9 @@ def _read_mapper(path: Path) -> tuple[Any, dict[str, Mask]]:
 
 
 def _read_sparse(file: Any, name: str) -> Any:
-    data, indices, indptr, shape = (file[f"{name}_{p}"][()] for p in ("data", "indices", "indptr", "shape"))
+    data, indices, indptr, shape = (
+        file[f"{name}_{p}"][()] for p in ("data", "indices", "indptr", "shape")
+    )
     return sparse.csr_array((data, indices, indptr), shape=tuple(shape))
 
 
@@ -149,6 +156,8 @@ def _read_indexed_regions(path: Path) -> Mapping[str, Mask]:
     try:
         with np.load(require_content(path), allow_pickle=False) as archive:
             voxels = np.arange(archive["num_voxels"].item())
-            return {name: np.isin(voxels, archive[name]) for name in archive if name != "num_voxels"}
+            return {
+                name: np.isin(voxels, archive[name]) for name in archive if name != "num_voxels"
+            }
     except (ValueError, KeyError, OSError) as error:
         raise DataError(f"{path} does not hold regions as plain index arrays: {error}") from error

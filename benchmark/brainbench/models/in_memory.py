@@ -26,7 +26,9 @@ def wrap_loaded(network: Any, tokenizer: Any) -> ModelSource:
     weights = hashlib.sha256()
     for name, tensor in network.state_dict().items():
         weights.update(f"{name}{tuple(tensor.shape)}".encode())
-        weights.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        weights.update(
+            tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
+        )
     backend = getattr(tokenizer, "backend_tokenizer", None)
     return ModelSource(
         name=PurePath(network.name_or_path).name or type(network).__name__,

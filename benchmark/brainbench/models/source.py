@@ -1,6 +1,6 @@
 """Finds a model's files and fingerprints them, without importing torch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -28,6 +28,14 @@ class ModelSource:
     device: str = "auto"
     trust_remote_code: bool = False
     loaded: tuple[Any, Any] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def pinned_name(self) -> str:
+        return f"{self.name}@{self.commit}" if self.commit else self.name
+
+    def run_like(self, other: "ModelSource") -> "ModelSource":
+        trust = other.trust_remote_code
+        return replace(self, dtype=other.dtype, device=other.device, trust_remote_code=trust)
 
     @property
     def key(self) -> str:
@@ -60,6 +68,8 @@ def resolve_model(
         commit = folder.name
     files = sorted(path for path in folder.iterdir() if path.is_file())
     weights = [folder / name for name in weight_files([path.name for path in files])]
+    if not weights and (folds := sorted(folder.glob("fold-*"))):
+        raise ModelError(f"{model} holds one model per fold. Give one of them, such as {folds[0]}.")
     if not weights or not (folder / "config.json").is_file():
         raise ModelError(
             f"{model} lacks config.json or weights (model.safetensors, pytorch_model.bin).\n"

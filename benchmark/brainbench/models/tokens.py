@@ -73,7 +73,9 @@ def tokenize_bare(tokenizer: Any, texts: Sequence[Sequence[str]], language: str)
     separator = word_separator(language)
     if not tokenizer.is_fast:
         return [_word_by_word(tokenizer, words, separator) for words in texts]
-    encoded = encode_plain(tokenizer, [separator.join(w) for w in texts], return_offsets_mapping=True)
+    encoded = encode_plain(
+        tokenizer, [separator.join(w) for w in texts], return_offsets_mapping=True
+    )
     tokens = []
     for words, ids, spans in zip(
         texts, encoded["input_ids"], encoded["offset_mapping"], strict=True
@@ -90,7 +92,9 @@ def tokenize_bare(tokenizer: Any, texts: Sequence[Sequence[str]], language: str)
 def tokenize_alone(tokenizer: Any, words: Sequence[str], language: str) -> list[list[int]]:
     """Each word's ids out of context, spelled as in running text: after a space, if any."""
     separator = word_separator(language)
-    ids: list[list[int]] = encode_plain(tokenizer, [separator + word for word in words])["input_ids"]
+    ids: list[list[int]] = encode_plain(tokenizer, [separator + word for word in words])[
+        "input_ids"
+    ]
     return ids
 
 
@@ -119,7 +123,9 @@ def encode_plain(tokenizer: Any, texts: list[str], **options: bool) -> Any:
 
 def _word_by_word(tokenizer: Any, words: Sequence[str], separator: str) -> Tokens:
     """For tokenizers that report no character offsets."""
-    pieces = encode_plain(tokenizer, [words[0], *(separator + word for word in words[1:])])["input_ids"]
+    pieces = encode_plain(tokenizer, [words[0], *(separator + word for word in words[1:])])[
+        "input_ids"
+    ]
     owners = np.repeat(np.arange(len(words)), [len(piece) for piece in pieces])
     return Tokens(np.array([i for piece in pieces for i in piece], dtype=np.int64), owners, owners)
 

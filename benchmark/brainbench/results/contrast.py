@@ -22,6 +22,7 @@ class TuningChoice(Record):
     learning_rate: float
     weight_decay: float
     epochs: int
+    validation_loss: float
 
 
 class Contrast(RegionalScore):
@@ -47,4 +48,5 @@ class Contrast(RegionalScore):
     trials: int
     max_epochs: int
     lora_rank: int | None = None
+    seed: int
     tuning: list[TuningChoice]

@@ -21,20 +21,28 @@ def summarise(
     draws: Sequence[float] = (),
 ) -> Score:
     """Build a score. It rounds first, so a record's own values give its headline back exactly."""
-    rounded = Score(
-        score=0.0,
-        subjects={label: round(float(value), SCORE_DECIMALS) for label, value in subjects.items()},
-        blocks={
-            label: np.round(np.asarray(blocks[label], dtype=float), BLOCK_DECIMALS).tolist()
-            for label in (subjects if blocks else ())
-            if blocks
-        },
-        draws=[round(float(draw), SCORE_DECIMALS) for draw in draws],
+    values = np.round(np.array(list(subjects.values()), dtype=float), SCORE_DECIMALS)
+    table = None
+    if blocks:
+        table = np.round(
+            np.array([blocks[label] for label in subjects], dtype=float), BLOCK_DECIMALS
+        )
+    kept_draws = [round(float(draw), SCORE_DECIMALS) for draw in draws]
+    return Score(
+        **dict(infer(values, table, kept_draws)),
+        subjects=dict(zip(subjects, values.tolist(), strict=True)),
+        blocks={} if table is None else dict(zip(subjects, table.tolist(), strict=True)),
+        draws=kept_draws,
     )
-    squares = [np.asarray(part @ part) for part in _deviations(rounded, list(subjects))]
-    variance, freedom = _variance(squares, rounded)
-    mean = float(np.mean(list(rounded.subjects.values())))
-    return rounded.model_copy(update=dict(estimate(mean, float(variance), float(freedom))))
+
+
+def infer(values: Floats, table: Floats | None, draws: Sequence[float]) -> Estimate:
+    """The mean of `values` (n_subjects,), given their blocks (n_subjects, n_blocks) and draws."""
+    squares = [part @ part for part in _deviations(values, table)]
+    variance, freedom = _variance(
+        squares, len(values), 1 if table is None else table.shape[1], draws
+    )
+    return estimate(float(values.mean()), float(variance), float(freedom))
 
 
 def estimate(mean: float, variance: float, freedom: float) -> Estimate:
@@ -77,13 +85,15 @@ def pairwise_p_values(scores: Sequence[Score]) -> Floats:
     All scores cover the same subjects and blocks. The spread of draws is not counted.
     """
     labels = list(scores[0].subjects)
-    parts = zip(*(_deviations(score, labels) for score in scores), strict=True)
+    values = np.array([[score.subjects[label] for label in labels] for score in scores])
+    tables = [np.array([s.blocks[label] for label in labels]) if s.blocks else None for s in scores]
+    parts = zip(*map(_deviations, values, tables), strict=True)
     squares = []
     for part in map(np.stack, parts):
         products = part @ part.T
         own = np.diag(products)
         squares.append(np.maximum(own[:, None] + own - 2 * products, 0))
-    variance, freedom = _variance(squares, scores[0].model_copy(update={"draws": []}))
+    variance, freedom = _variance(squares, len(labels), max(_n_blocks(scores[0]), 1), ())
     means = np.array([score.score for score in scores])
     return np.where(freedom > 0, _p_value(means[:, None] - means, variance, freedom), 1.0)
 
@@ -102,19 +112,19 @@ def _n_blocks(score: Score) -> int:
     return len(next(iter(score.blocks.values()), ()))
 
 
-def _deviations(score: Score, labels: Sequence[str]) -> tuple[Floats, Floats, Floats]:
+def _deviations(values: Floats, table: Floats | None) -> tuple[Floats, Floats, Floats]:
     """A two-way layout's subject effects, block effects and residuals, each flat."""
-    subjects = np.array([score.subjects[label] for label in labels])
-    if not score.blocks:
-        return subjects - subjects.mean(), np.zeros(1), np.zeros(1)
-    table = np.array([score.blocks[label] for label in labels])
-    table -= table.mean(1, keepdims=True)
-    return subjects - subjects.mean(), table.mean(0), (table - table.mean(0)).ravel()
+    if table is None:
+        return values - values.mean(), np.zeros(1), np.zeros(1)
+    within = table - table.mean(1, keepdims=True)
+    of_blocks = within.mean(0)
+    return values - values.mean(), of_blocks, (within - of_blocks).ravel()
 
 
-def _variance(squares: Sequence[Floats], like: Score) -> tuple[Floats, Floats]:
+def _variance(
+    squares: Sequence[Floats], n_subjects: int, n_blocks: int, draws: Sequence[float]
+) -> tuple[Floats, Floats]:
     """Variance of the grand mean in a crossed random-effects model, and Satterthwaite's freedom."""
-    n_subjects, n_blocks = len(like.subjects), max(_n_blocks(like), 1)
     freedoms = (n_subjects - 1, n_blocks - 1, (n_subjects - 1) * (n_blocks - 1))
     if not any(freedoms):
         return np.zeros_like(squares[0]), np.zeros_like(squares[0])
@@ -125,12 +135,12 @@ def _variance(squares: Sequence[Floats], like: Score) -> tuple[Floats, Floats]:
     )
     # The residual is inside both other terms, so it is taken out once, down to zero at most.
     stimulus = np.maximum(block - residual, 0)
-    draw = np.var(like.draws, ddof=1) / len(like.draws) if len(like.draws) > 1 else 0.0
+    draw = np.var(draws, ddof=1) / len(draws) if len(draws) > 1 else 0.0
     variance = subject + stimulus + draw
     spread = (
         subject**2 / max(freedoms[0], 1)
         + stimulus**2 / max(freedoms[1], 1)
-        + draw**2 / max(len(like.draws) - 1, 1)
+        + draw**2 / max(len(draws) - 1, 1)
     )
     return variance, np.maximum(variance**2 / np.maximum(spread, _TINY**2), 1)
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from brainbench.errors import RecordError, invalid_fields
 from brainbench.files import atomic_path, digest, write_text
+from brainbench.results.bilingual import BilingualStudy
 from brainbench.results.record import SCHEMA_VERSION, Result
 from brainbench.results.scores import Record
 
@@ -29,7 +30,9 @@ def to_json(record: Record) -> str:
     return _NUMBER_LIST.sub(lambda match: "".join(match[0].split()), text) + "\n"
 
 
-def write_result(result: Result, path: str | Path, maps: Maps | None = None) -> None:
+def write_result(
+    result: Result | BilingualStudy, path: str | Path, maps: Maps | None = None
+) -> None:
     path = Path(path)
     if maps:
         with atomic_path(maps_path(path)) as scratch, scratch.open("wb") as file:
@@ -38,7 +41,13 @@ def write_result(result: Result, path: str | Path, maps: Maps | None = None) -> 
 
 
 def read_result(path: str | Path) -> Result:
-    path = Path(path)
+    record = read_record(Path(path))
+    if not isinstance(record, Result):
+        raise RecordError(f"{path} is a bilingual study, which only `brainbench report` reads.")
+    return record
+
+
+def read_record(path: Path) -> Result | BilingualStudy:
     try:
         if path.stat().st_size > MAX_RECORD_BYTES:
             raise RecordError(f"{path} is larger than a record may be ({MAX_RECORD_BYTES} bytes).")
@@ -54,7 +63,8 @@ def read_result(path: str | Path) -> Result:
             f"{SCHEMA_VERSION}. Upgrade brainbench."
         )
     try:
-        return Result.model_validate(content)
+        is_study = version is not None and "study" in content
+        return (BilingualStudy if is_study else Result).model_validate(content)
     except ValidationError as error:
         raise RecordError(f"{path} is not a result record: {invalid_fields(error)}") from error
 
@@ -67,11 +77,15 @@ def result_path(result: Result, folder: Path) -> Path:
     return folder / f"{name[:100]}-{tag[:8]}.json"
 
 
+def study_path(study: BilingualStudy, folder: Path) -> Path:
+    return folder / f"bilingual-{digest(study.model_dump(exclude={'created'}))[:8]}.json"
+
+
 def maps_path(record_path: Path) -> Path:
     return record_path.with_suffix(".maps.npz")
 
 
-def read_maps(result: Result, record_path: Path) -> Maps:
+def read_maps(result: Result | BilingualStudy, record_path: Path) -> Maps:
     """The maps written with this record; empty if there are none, or they are another run's."""
     path = maps_path(record_path)
     if not path.is_file():
@@ -84,5 +98,5 @@ def read_maps(result: Result, record_path: Path) -> Maps:
     return maps if str(maps.pop(_OWNER, "")) == _identity(result) else {}
 
 
-def _identity(result: Result) -> str:
-    return digest(result.model.weights_hash, result.protocol_hash, result.created.isoformat())
+def _identity(result: Result | BilingualStudy) -> str:
+    return digest(result.protocol_hash, result.created.isoformat())

@@ -50,7 +50,9 @@ def measure_alignment(
     for cohort in dataset.cohorts:
         scorer = Scorer(cohort, protocol, device, history)
         for condition in track(conditions, f"Fitting {dataset.name}"):
-            _measure(scorer, [features(run.stimulus, condition) for run in cohort.runs], condition, found)
+            _measure(
+                scorer, [features(run.stimulus, condition) for run in cohort.runs], condition, found
+            )
         if STATIC in conditions:
             fit = scorer.fit({0: lambda: scorer.word_rate})  # noqa: B023
             found.word_rate |= scorer.tally(scorer.held_out(fit))

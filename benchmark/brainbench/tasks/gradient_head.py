@@ -46,7 +46,12 @@ class GradientHead:
         return [Selection(layer, math.nan, 0.0) for _ in folds]
 
     def readout(
-        self, design: Design, responses: Responses, fold: Fold, choice: Selection, confounds: Confounds
+        self,
+        design: Design,
+        responses: Responses,
+        fold: Fold,
+        choice: Selection,
+        confounds: Confounds,
     ) -> _Predictions:
         everywhere = torch.arange(len(design.matrix), device=design.matrix.device)
 

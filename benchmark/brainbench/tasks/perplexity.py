@@ -33,9 +33,13 @@ def measure_perplexity(
     for stimulus in distinct_stories(dataset):
         read = stimulus.word_volumes[seen_words(history, stimulus.words)]
         unseen = ~np.isin(window_volumes(stimulus, protocol), read)
-        totals += [losses(stimulus, condition)[unseen].sum(0) for condition in (INTACT, FIRST_SCRAMBLE)]
+        totals += [
+            losses(stimulus, condition)[unseen].sum(0) for condition in (INTACT, FIRST_SCRAMBLE)
+        ]
     if not totals.all():
-        raise ModelError(f"the model was tuned on all of {dataset.name}, so no text is left to score.")
+        raise ModelError(
+            f"the model was tuned on all of {dataset.name}, so no text is left to score."
+        )
     intact, scrambled = (_likelihood(*row) for row in totals)
     return Perplexity(**dict(intact), method=method, scrambled=scrambled)
 

@@ -87,7 +87,9 @@ class Scorer:
         kept = {layer: partial(chosen.__getitem__, layer) for layer in chosen}
         return Fit(kept, folds, selections, {layer: r.numpy() for layer, r in curve.items()})
 
-    def held_out(self, fit: Fit, beyond_word_rate: bool = False, with_null: bool = False) -> HeldOut:
+    def held_out(
+        self, fit: Fit, beyond_word_rate: bool = False, with_null: bool = False
+    ) -> HeldOut:
         return self._held_out(fit, self.responses, self.blocks, beyond_word_rate, with_null)
 
     def tally(self, held_out: HeldOut, among: NDArray[np.bool_] | None = None) -> Tally:
@@ -119,9 +121,13 @@ class Scorer:
         """r of every unit, from the same fit. The unscored ones are read a subject at a time."""
         maps = self.by_subject(scored.r)
         for subject in self.cohort.subjects if isinstance(self.method, Ridge) else ():
-            responses, (units,) = load_responses(self.cohort.runs, [(subject, ~subject.scored)], self.device)
+            responses, (units,) = load_responses(
+                self.cohort.runs, [(subject, ~subject.scored)], self.device
+            )
             if len(units):
-                held_out = self._held_out(self._refitted(fit, responses), responses, None, False, False)
+                held_out = self._held_out(
+                    self._refitted(fit, responses), responses, None, False, False
+                )
                 maps[subject.label][units] = held_out.r
             del responses
         return maps
@@ -142,7 +148,12 @@ class Scorer:
         return choices
 
     def _held_out(
-        self, fit: Fit, responses: Responses, blocks: TimeBlocks | None, beyond: bool, with_null: bool
+        self,
+        fit: Fit,
+        responses: Responses,
+        blocks: TimeBlocks | None,
+        beyond: bool,
+        with_null: bool,
     ) -> HeldOut:
         per_fold = []
         for fold, selection in zip(fit.folds, fit.selections, strict=True):
@@ -151,7 +162,9 @@ class Scorer:
             readout = self.method.readout(design, responses, fold, selection, confounds)
             removed = confounds if beyond else None
             per_fold.append(
-                score_fold(readout, responses, fold, confounds=removed, blocks=blocks, with_null=with_null)
+                score_fold(
+                    readout, responses, fold, confounds=removed, blocks=blocks, with_null=with_null
+                )
             )
         return reduce(add, per_fold)
 
@@ -162,17 +175,23 @@ class Scorer:
         chosen = {}
         for layer, design in fit.designs.items():
             folds = [f for f, s in zip(fit.folds, fit.selections, strict=True) if s.layer == layer]
-            chosen |= dict(zip(folds, self.method.select(layer, design(), responses, folds), strict=True))
+            chosen |= dict(
+                zip(folds, self.method.select(layer, design(), responses, folds), strict=True)
+            )
         return Fit(fit.designs, fit.folds, [chosen[fold] for fold in fit.folds], {})
 
     def _layer_design(self, per_run: Sequence[Layers], layer: int) -> Design:
         parts = [torch.from_numpy(layers[layer]) for layers in per_run]
         if self.protocol.window == "tokens":
             stimuli = [run.stimulus for run in self.cohort.runs]
-            parts = [matmul(lanczos_matrix(s), part) for s, part in zip(stimuli, parts, strict=True)]
+            parts = [
+                matmul(lanczos_matrix(s), part) for s, part in zip(stimuli, parts, strict=True)
+            ]
         return self._design(torch.cat(parts), self.protocol.delays_at(self.splits.tr))
 
     def _design(self, features: torch.Tensor, delays: Sequence[int]) -> Design:
         runs = self.cohort.runs
-        indices = delay_indices([r.stimulus.n_volumes for r in runs], [r.rows for r in runs], delays)
+        indices = delay_indices(
+            [r.stimulus.n_volumes for r in runs], [r.rows for r in runs], delays
+        )
         return Design(features.to(self.device), indices)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
+import numpy as np
+
 from brainbench.data.dataset import Cohort, Dataset, Run
-from brainbench.encoding.folds import Fold, Piece, Segment, Splitter, merge
+from brainbench.encoding.folds import Fold, Piece, Rows, Segment, Splitter, merge
 from brainbench.errors import DataError, ModelError
 from brainbench.files import digest
 from brainbench.protocol import Protocol
@@ -29,7 +31,9 @@ class Splits:
         self.runs, self.protocol = cohort.runs, protocol
         self.tr = self.runs[0].stimulus.tr
         stops = list(accumulate(len(run.rows) for run in self.runs))
-        self.rows = [range(stop - len(r.rows), stop) for r, stop in zip(self.runs, stops, strict=True)]
+        self.rows = [
+            range(stop - len(r.rows), stop) for r, stop in zip(self.runs, stops, strict=True)
+        ]
         extra = protocol.window_size if protocol.window == "trs" else 1
         # The volumes whose words reach a row, counted back from it.
         self.lags = sorted({d + k for d in protocol.delays_at(self.tr) for k in range(extra)})
@@ -62,7 +66,9 @@ class Splits:
     def roles(self) -> Roles:
         """The dataset's own roles; else the last piece tests, and those before it fit, 7:3:1."""
         named = {
-            role: [p for p, run in zip(self.splitter.runs, self.runs, strict=True) if run.role == role]
+            role: [
+                p for p, run in zip(self.splitter.runs, self.runs, strict=True) if run.role == role
+            ]
             for role in ("tune", "fit", "test")
         }
         if named["test"]:
@@ -77,6 +83,15 @@ class Splits:
         run = self.runs[segment.run]
         shift = run.rows.start - self.rows[segment.run].start
         return run, range(segment.rows.start + shift, segment.rows.stop + shift)
+
+    def stretches(self, rows: Rows) -> list[tuple[Run, range]]:
+        """Sorted design rows as contiguous volumes of runs."""
+        found = []
+        for index, own in enumerate(self.rows):
+            inside = rows[(rows >= own.start) & (rows < own.stop)]
+            for part in filter(len, np.split(inside, np.flatnonzero(np.diff(inside) > 1) + 1)):
+                found.append(self.volumes(Segment(index, "", range(part[0], part[-1] + 1))))
+        return found
 
     def _was_read(self, segment: Segment, history: Sequence[TuningStep]) -> bool:
         run, volumes = self.volumes(segment)

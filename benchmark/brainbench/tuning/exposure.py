@@ -29,10 +29,12 @@ class TuningStep(BaseModel):
     format_version: Literal[1] = 1
     method: Literal["stimulus", "brain", "transfer"]
     base_model: str
+    base_weights_hash: str
     dataset: str | None = None
     simulated: bool = False
     passages: list[str] = []
     settings: dict[str, str | int | float | bool | None] = {}
+    outcome: dict[str, float] = {}
     text_hashes: str = ""
 
 

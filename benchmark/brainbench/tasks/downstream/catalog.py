@@ -84,7 +84,9 @@ def expand_tasks(names: Iterable[str]) -> list[str]:
     expanded = []
     for name in names:
         wanted = name.replace("-", "")
-        if not (found := [task.name for task in TASKS.values() if wanted in (task.name, task.benchmark)]):
+        if not (
+            found := [task.name for task in TASKS.values() if wanted in (task.name, task.benchmark)]
+        ):
             raise UsageError(f"unknown task {name!r}. Choose from glue, clue, {', '.join(TASKS)}.")
         expanded += found
     return list(dict.fromkeys(expanded))

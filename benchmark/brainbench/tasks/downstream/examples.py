@@ -56,7 +56,9 @@ class TaskData:
 def load_task(task: Task, root: Path | None, max_examples: int | None = None) -> TaskData:
     folder, revision = task_folder(task, root)
     splits, partial = [], False
-    for split, n_official in zip(["train", *task.validation_splits.values()], task.n_rows, strict=True):
+    for split, n_official in zip(
+        ["train", *task.validation_splits.values()], task.n_rows, strict=True
+    ):
         examples, n_rows = [], 0
         for path in split_files(folder, split):
             rows = read_rows(path, task, [n for c in (*task.columns, "label") for n in _names(c)])
@@ -77,7 +79,9 @@ def sample(examples: list[Example], at_most: int | None) -> list[Example]:
     """A seeded subset, the same for every model."""
     if at_most is None or len(examples) <= at_most:
         return examples
-    return [examples[i] for i in np.sort(np.random.default_rng(0).permutation(len(examples))[:at_most])]
+    return [
+        examples[i] for i in np.sort(np.random.default_rng(0).permutation(len(examples))[:at_most])
+    ]
 
 
 def _examples(task: Task, rows: Sequence[Row], path: Path) -> list[Example]:
@@ -120,8 +124,10 @@ def _labelled_text(task: Task, row: Row) -> Iterator[Example]:
     value = parse_number(label)
     if label in task.labels:
         value = task.labels.index(label)
-    elif value is None or math.isnan(value) or not (
-        0 <= value <= 5 if task.head == "regression" else value in range(len(task.labels))
+    elif (
+        value is None
+        or math.isnan(value)
+        or not (0 <= value <= 5 if task.head == "regression" else value in range(len(task.labels)))
     ):
         expected = ", ".join(task.labels[:15]) or "a score from 0 to 5"
         raise ValueError(f"unknown label {label!r}; expected {expected}")
@@ -134,7 +140,9 @@ def _question(task: Task, row: Row) -> Iterator[Example]:
     choices, answer = list(_cell(row, "choice")), _cell(row, "answer")
     if answer not in choices:
         raise ValueError(f"the answer {answer!r} is none of the choices")
-    yield Example(tuple(Text(passage, question + choice) for choice in choices), choices.index(answer))
+    yield Example(
+        tuple(Text(passage, question + choice) for choice in choices), choices.index(answer)
+    )
 
 
 def _blanks(task: Task, row: Row) -> Iterator[Example]:
@@ -145,7 +153,9 @@ def _blanks(task: Task, row: Row) -> Iterator[Example]:
         for passage in ([content] if isinstance(content, str) else content)
         for blank in _BLANK.finditer(passage)
     ]
-    if len(sides) != len(answers) or any(answer not in range(len(candidates)) for answer in answers):
+    if len(sides) != len(answers) or any(
+        answer not in range(len(candidates)) for answer in answers
+    ):
         raise ValueError(f"its {len(sides)} blanks have the answers {answers}; is it unlabelled?")
     for (left, right), answer in zip(sides, answers, strict=True):
         around = (left[-task.max_tokens :], right[: task.max_tokens])

@@ -77,7 +77,9 @@ def finetune(
     )
     cpu = torch.device("cpu")
     return {
-        name: Targets.of(task, examples, cpu).predictions(encode_all(model, examples, network, name)).numpy()
+        name: Targets.of(task, examples, cpu)
+        .predictions(encode_all(model, examples, network, name))
+        .numpy()
         for name, examples in validation.items()
     }
 

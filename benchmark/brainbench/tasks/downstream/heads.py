@@ -13,7 +13,9 @@ from brainbench.tasks.downstream.catalog import Task
 from brainbench.tasks.downstream.inputs import Encoded, Input
 
 
-def last_layer(model: LanguageModel, inputs: Sequence[Input], with_types: bool) -> tuple[Tensor, Tensor]:
+def last_layer(
+    model: LanguageModel, inputs: Sequence[Input], with_types: bool
+) -> tuple[Tensor, Tensor]:
     """Hidden states (n_inputs, n_tokens, width) and their mask."""
     ids, mask = pad_right([item.ids for item in inputs], model.device)
     types = None
@@ -85,7 +87,9 @@ def encode_all(
         outputs[batch] = values
 
     # Lengths are rounded, so that long texts of many different lengths still share batches.
-    lengths = [-(-len(item.ids) // step) * step for item in inputs for step in [1 + len(item.ids) // 32]]
+    lengths = [
+        -(-len(item.ids) // step) * step for item in inputs for step in [1 + len(item.ids) // 32]
+    ]
     with model.inference():
         run_in_batches(lengths, process, model.device, f"Reading {name}")
     model.check_finite([outputs])

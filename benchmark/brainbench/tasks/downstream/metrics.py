@@ -51,4 +51,6 @@ def resampled(metric: str, labels: np.ndarray, runs: Sequence[np.ndarray]) -> np
     """The runs' mean score on bootstrap samples of the examples, which are the same in every call."""
     generator = np.random.default_rng(0)
     samples = (generator.integers(len(labels), size=len(labels)) for _ in range(_N_RESAMPLES))
-    return np.array([np.mean([measure(metric, labels[s], run[s]) for run in runs]) for s in samples])
+    return np.array(
+        [np.mean([measure(metric, labels[s], run[s]) for run in runs]) for s in samples]
+    )

@@ -43,10 +43,15 @@ def probe(
     features, *held_out = scaled.split([len(part) for part in parts])
     penalties = [_best_penalty(task, training, features, seed) for seed in seeds]
     targets = Targets.of(task, training, _CPU)
-    heads = {penalty: _fit(_new_head(task, features), features, targets, penalty) for penalty in set(penalties)}
+    heads = {
+        penalty: _fit(_new_head(task, features), features, targets, penalty)
+        for penalty in set(penalties)
+    }
     return [
         {
-            name: Targets.of(task, examples, _CPU).predictions(heads[penalty](values).detach()).numpy()
+            name: Targets.of(task, examples, _CPU)
+            .predictions(heads[penalty](values).detach())
+            .numpy()
             for (name, examples), values in zip(validation.items(), held_out, strict=True)
         }
         for penalty in penalties
@@ -87,7 +92,9 @@ def _fit(head: nn.Module, features: Tensor, targets: Targets, penalty: float) ->
 
     def objective() -> Tensor:
         optimiser.zero_grad()
-        loss = targets.loss(head(features)) + penalty / 2 * head.get_parameter("weight").square().sum()
+        loss = (
+            targets.loss(head(features)) + penalty / 2 * head.get_parameter("weight").square().sum()
+        )
         loss.backward()
         return loss
 

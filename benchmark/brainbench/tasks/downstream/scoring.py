@@ -19,8 +19,14 @@ def labels_of(examples: Sequence[Example]) -> np.ndarray:
 def score_task(
     task: Task, data: TaskData, name: str, runs: Sequence[np.ndarray], n_train: int
 ) -> DownstreamScore:
-    labels, headline, metric = labels_of(data.validation[name]), task.metrics[0], TaskMetric(task.name)
-    per_seed = [metric.compute(predictions=run.tolist(), references=labels.tolist()) for run in runs]
+    labels, headline, metric = (
+        labels_of(data.validation[name]),
+        task.metrics[0],
+        TaskMetric(task.name),
+    )
+    per_seed = [
+        metric.compute(predictions=run.tolist(), references=labels.tolist()) for run in runs
+    ]
     seeds = [round(scores[headline], 6) for scores in per_seed]
     score = round(float(np.mean(seeds)), 6)
     standard_error = round(float(resampled(headline, labels, runs).std(ddof=1)), 6)
@@ -28,7 +34,9 @@ def score_task(
     return DownstreamScore(
         score=score,
         metric=headline,
-        metrics={m: round(float(np.mean([scores[m] for scores in per_seed])), 6) for m in task.metrics},
+        metrics={
+            m: round(float(np.mean([scores[m] for scores in per_seed])), 6) for m in task.metrics
+        },
         seeds=seeds,
         spread=round(float(np.std(seeds, ddof=1)), 6) if len(seeds) > 1 else None,
         standard_error=standard_error,
@@ -43,14 +51,19 @@ def score_task(
 
 
 def paired_gain(
-    task: Task, labels: np.ndarray, tuned: Sequence[Sequence[np.ndarray]], vanilla: Sequence[np.ndarray]
+    task: Task,
+    labels: np.ndarray,
+    tuned: Sequence[Sequence[np.ndarray]],
+    vanilla: Sequence[np.ndarray],
 ) -> Estimate:
     """Tuned (per participant, then seed) minus vanilla (per seed), on the same examples.
 
     The variance adds that over examples, over seeds and over participants.
     """
     metric = task.metrics[0]
-    scores = np.array([[measure(metric, labels, run) for run in runs] for runs in (vanilla, *tuned)])
+    scores = np.array(
+        [[measure(metric, labels, run) for run in runs] for runs in (vanilla, *tuned)]
+    )
     gains = scores[1:] - scores[0]
     every_run = [run for runs in tuned for run in runs]
     over_examples = resampled(metric, labels, every_run) - resampled(metric, labels, vanilla)

@@ -37,7 +37,9 @@ def task_folder(task: Task, root: Path | None) -> tuple[Path, str | None]:
         and folder.parent.name.lower() == task.benchmark
     ]
     if len(found) != 1:
-        raise DataError(f"expected one folder {root / task.benchmark / task.short_name}, found {len(found)}.")
+        raise DataError(
+            f"expected one folder {root / task.benchmark / task.short_name}, found {len(found)}."
+        )
     return found[0], None
 
 
@@ -63,7 +65,9 @@ def split_files(folder: Path, split: str) -> list[Path]:
         for suffix in _FORMATS:
             found = [path for path in named if path.suffix.lower() == suffix]
             if len(found) > 1 and not all(_PART_OF_A_SPLIT.fullmatch(path.name) for path in found):
-                raise DataError(f"{folder} has several {split} files: {', '.join(p.name for p in found)}.")
+                raise DataError(
+                    f"{folder} has several {split} files: {', '.join(p.name for p in found)}."
+                )
             if found:
                 return found
     raise DataError(f"{folder} has no {split} file ({', '.join(_FORMATS)}).")
@@ -73,7 +77,9 @@ def read_rows(path: Path, task: Task, columns: Sequence[str]) -> list[Row]:
     """`columns` are the names by which a TSV's header is recognised."""
     if path.suffix.lower() == ".parquet":
         return _read_parquet(path)
-    text = read_text(path, MAX_TASK_FILE_BYTES, "gb18030" if task.benchmark == "clue" else "windows-1252")
+    text = read_text(
+        path, MAX_TASK_FILE_BYTES, "gb18030" if task.benchmark == "clue" else "windows-1252"
+    )
     if path.suffix.lower() == ".tsv":
         return _read_tsv(text, path, task, columns)
     try:
@@ -122,11 +128,16 @@ def _read_tsv(text: str, path: Path, task: Task, columns: Sequence[str]) -> list
     # The official files' quotation marks are all text. A spreadsheet's copy quotes every one.
     marked = [cell for _, cells in lines for cell in cells if '"' in cell]
     if all(map(_QUOTED.fullmatch, marked)):
-        lines = [(n, [c[1:-1].replace('""', '"') if '"' in c else c for c in cells]) for n, cells in lines]
+        lines = [
+            (n, [c[1:-1].replace('""', '"') if '"' in c else c for c in cells])
+            for n, cells in lines
+        ]
     names = [[cell.strip().lower() for cell in cells] for _, cells in lines[:20]]
     first = next((i + 1 for i, cells in enumerate(names) if len({*cells} & {*columns}) > 1), 0)
     if not first and task.name != "glue:cola":
-        raise DataError(f"{path} has no tab-separated header that names {', '.join(task.columns)} and label.")
+        raise DataError(
+            f"{path} has no tab-separated header that names {', '.join(task.columns)} and label."
+        )
     header = names[first - 1] if first else _COLA_COLUMNS
     rows = []
     for number, cells in lines[first:]:
