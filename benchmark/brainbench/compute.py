@@ -62,7 +62,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         and inputs.numel() * len(weight) >= _SMALLEST_ONEDNN_PRODUCT
     ):
         return torch.nn.functional.linear(inputs, weight, bias)
-    product: Tensor = _OneDnnLinear.apply(inputs, weight, bias)
+    product: Tensor = _OneDnnLinear.apply(inputs, weight, bias)  # type: ignore[no-untyped-call]
     return product
 
 

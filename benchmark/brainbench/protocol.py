@@ -36,7 +36,7 @@ class Protocol(BaseModel):
     head_epochs: Annotated[int, Field(ge=1, le=1000)] = 40
     split: Literal["dataset", "leave_one_run_out", "roles"] = "dataset"
     n_blocks: Annotated[int, Field(ge=3, le=20)] = 5
-    gap_seconds: Annotated[float, Field(ge=10, le=120)] = 10.0
+    gap_seconds: Annotated[float, Field(ge=10, le=120)] = 20.0
     interval_block_seconds: Annotated[float, Field(ge=10, le=600)] = 30.0
     scramble: Literal["within", "window"] = "within"
     scramble_draws: Annotated[int, Field(ge=2, le=100)] = 3

@@ -125,7 +125,8 @@ def _show_findings(name: str, subjects: list[str] | None, space: str | None) -> 
         )
         timing = findings.timing
         typer.echo(
-            f"Timing: word rate predicts BOLD best at a lag of {timing.lag_seconds:g} s ({timing.verdict})."
+            f"Timing: word rate predicts BOLD best at a lag of {timing.lag_seconds:g} s "
+            f"({timing.verdict})."
         )
         for kind, lines in (("Note", findings.remarks), ("PROBLEM", findings.problems)):
             for line in lines:

@@ -32,7 +32,7 @@ def submit(
     result = submission.submittable(read_result(record))
     if not submissions.is_dir():
         raise UsageError(
-            f"there is no folder {submissions}. Run this in a clone of your fork, or give --submissions."
+            f"there is no folder {submissions}. Run this in a clone, or give --submissions."
         )
     if len(details) > _LONGEST_DETAILS:
         raise UsageError(f"--details may have {_LONGEST_DETAILS} characters at most.")

@@ -58,7 +58,7 @@ class BidsIndex:
         if not found:
             raise DataError(
                 f"{self.root} holds no sub-*/func/*_bold files.\n"
-                "Give the root of a BIDS tree, or bring loose files in with `brainbench data import`."
+                "Give a BIDS root, or install loose files with `brainbench data import`."
             )
         version = self._choose({_version(entities) for _, entities in found}, space)
         recordings: dict[tuple[str, str], list[tuple[Path, Entities]]] = {}

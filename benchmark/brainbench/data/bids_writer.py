@@ -49,7 +49,8 @@ class Grid:
         data = painted.T.reshape(*self.mask.shape, *values.shape[:-1], order="F")
         # NIfTI-1 counts no further than 32767 along an axis.
         is_flat = self.mask.shape[1:] == (1, 1)
-        image = (nib.Nifti2Image if is_flat else nib.Nifti1Image)(data, self.affine)
+        kind: Any = nib.Nifti2Image if is_flat else nib.Nifti1Image
+        image = kind(data, self.affine)
         image.header.set_xyzt_units("mm", "sec")
         return image
 

@@ -76,7 +76,11 @@ def _drive(stimulus: Stimulus, counts: Mapping[str, int]) -> NDArray[np.float64]
     for word in words[:-1]:
         positions.append(0 if word.endswith(_SENTENCE_ENDS) else positions[-1] + 1)
     rarity = np.array([len(word) / 4 - math.log(counts[word.lower()]) for word in words])
-    properties = (np.ones(len(words)), rarity - rarity.mean(), positions - np.mean(positions))
+    properties = (
+        np.ones(len(words)),
+        rarity - rarity.mean(),
+        np.array(positions) - np.mean(positions),
+    )
     columns = [
         np.convolve(np.bincount(stimulus.word_volumes, values, stimulus.n_volumes), _RESPONSE)
         for values in properties
@@ -97,4 +101,4 @@ def _simulate(
     generator = np.random.default_rng([subject, int(run.story, 16)])
     noise = generator.standard_normal((2 if run.role == "test" else 1, *signal.shape))
     noise[:, 1:] += 0.4 * noise[:, :-1]
-    return (signal + _NOISE * noise)[:, run.rows.start :].take(units, 2).astype(np.float32)
+    return np.asarray((signal + _NOISE * noise)[:, run.rows.start :].take(units, 2), np.float32)

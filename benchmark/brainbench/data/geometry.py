@@ -30,5 +30,5 @@ def as_fsaverage(subject: Subject, values: NDArray[np.float32]) -> NDArray[np.fl
     if subject.mapper_file is None:
         return None
     mapper, known = sparse.load_npz(subject.mapper_file), np.isfinite(values)
-    reach = mapper @ known.astype(float)
+    reach = np.asarray(mapper @ known.astype(float))
     return np.asarray(mapper @ np.where(known, values, 0) / np.where(reach > 0, reach, np.nan))

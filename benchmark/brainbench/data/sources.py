@@ -1,4 +1,4 @@
-"""Finds a published dataset's files in the user's folder, and downloads those that are not there."""
+"""Finds a published dataset's files in the user's folder, and downloads the rest."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _TIMEOUT_SECONDS = 60
 
 @dataclass(frozen=True)
 class Published:
-    """`name` is how the file's path ends. Size and checksum are known only for files we have read."""
+    """`name` is how the file's path ends. Size and checksum are those of a copy that was read."""
 
     name: str
     url: str | None = None

@@ -1,4 +1,4 @@
-"""Praat TextGrids in long, short and chronological form, which differ only in comments and order."""
+"""Praat TextGrids in long, short and chronological form, which hold the same values."""
 
 import re
 from collections.abc import Iterator
@@ -8,8 +8,9 @@ from brainbench.data.words import WordTable
 from brainbench.errors import DataError
 
 # The content is the strings and free-standing numbers. Comments and [indices] are skipped.
+# A string ends at a quote before white space, since some published grids leave quotes undoubled.
 _TOKEN = re.compile(
-    r'"(?P<string>[^"]*(?:""[^"]*)*)"|![^\r\n]*|\[\s*\d*\s*\]'
+    r'"(?P<string>(?:[^"]|""(?![ \t]*(?:[\r\n]|$))|"(?=[^\s]))*+)"|![^\r\n]*|\[\s*\d*\s*\]'
     r"|(?<![^\s=])(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![^\s!])"
 )
 _WORD_TIER = re.compile(r"(?<![a-z])(words?|ort|ort-mau)$", re.IGNORECASE)
@@ -66,11 +67,14 @@ def _read_tiers(tokens: _Tokens, chronological: bool) -> list[_Tier]:
         tier = _Tier(tokens.string() == "IntervalTier", tokens.string())
         tiers.append(tier)
         tokens.number(), tokens.number()
-        for _ in range(0 if chronological else int(tokens.number())):
-            _read_entry(tokens, tier)
-    while tokens.upcoming:
         if not chronological:
-            raise ValueError("it has more entries than its header counts")
+            n_counted = tokens.number()
+            # The published Moth grids hold more entries than they count.
+            while tokens.upcoming and tokens.upcoming.lastgroup == "number":
+                _read_entry(tokens, tier)
+            if len(tier.entries) < n_counted:
+                raise ValueError(f"{tier.name!r} has {len(tier.entries)} of {n_counted:g} entries")
+    while tokens.upcoming:
         _read_entry(tokens, tiers[int(tokens.number()) - 1])
     return tiers
 

@@ -34,7 +34,7 @@ def searched_lags(tr: float) -> NDArray[np.int64]:
 
 
 def lag_curve(run: Run, bold: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Per lag, the mean over units of n r^2 between earlier word rate and BOLD (n_rows, n_units)."""
+    """Per lag, the mean over units of n r^2 of earlier word rate with BOLD (n_rows, n_units)."""
     tr = run.stimulus.tr
     rate = _band_passed(run.stimulus.word_rate(), tr)
     volumes = np.array(run.rows) - searched_lags(tr)[:, None]
@@ -45,7 +45,7 @@ def lag_curve(run: Run, bold: NDArray[np.float32]) -> NDArray[np.float64]:
     signal = (signal / np.maximum(signal.std(0), 1e-30)).clip(-_CLIP_DEVIATIONS, _CLIP_DEVIATIONS)
     curve = np.square(regressors @ signal).mean(1) / np.maximum(np.square(regressors).sum(1), 1e-6)
     usable = inside.sum(1) >= min(_FEWEST_OVERLAPPING_VOLUMES, inside.sum(1).max())
-    return np.where(usable, curve, np.median(curve[usable])).astype(np.float64)
+    return np.asarray(np.where(usable, curve, np.median(curve[usable])), np.float64)
 
 
 def judge(curve: NDArray[np.float64], tr: float, among_many: bool = False) -> Timing:

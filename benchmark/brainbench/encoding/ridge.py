@@ -50,7 +50,7 @@ class Confounds:
         self._inverse = torch.linalg.pinv(self.columns[train].double(), rtol=1e-5).float()
 
     def residuals(self, values: Tensor, rows: Tensor, of_train: Tensor) -> Tensor:
-        """`values`, which are at `rows`, less what the same quantity at the training rows implies."""
+        """`values`, at `rows`, less what the same quantity at the training rows implies."""
         return torch.addmm(values, self.columns[rows], self._inverse @ of_train, alpha=-1)
 
 

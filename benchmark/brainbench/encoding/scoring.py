@@ -1,6 +1,5 @@
 """Held-out correlation per unit, and how much each block of time contributed to it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,10 +13,6 @@ from torch import Tensor
 from brainbench.encoding.folds import Fold, Segment, cut
 from brainbench.encoding.responses import Responses
 from brainbench.encoding.ridge import Confounds
-
-# In cross-validation, block a predicts b and b predicts a, so chance agreement counts twice and
-# doubles its variance. Adding this share of a block's influence as training data restores that.
-_TRAINING_SHARE = math.sqrt(2) - 1
 
 
 class Readout(Protocol):
@@ -71,7 +66,7 @@ class HeldOut:
         return np.asarray(contributions - blocks.shares * contributions.sum(), dtype=np.float64)
 
     def p_values(self, cross_validated: bool) -> NDArray[np.float64]:
-        """One-sided, against the spread of r over all circular shifts, which keep autocorrelation."""
+        """One-sided, against the spread of r over circular shifts, which keep autocorrelation."""
         variance = self.null_variance_sum.double().numpy() * (2 if cross_validated else 1)
         statistic = self.r_sum.numpy() / np.sqrt(np.maximum(variance, 1e-30))
         return np.asarray(ndtr(-statistic), dtype=np.float64)
@@ -115,9 +110,11 @@ def score_fold(
             of_row = blocks.of_row.to(device)
             sums = r_sum.new_zeros(len(block_sums), chunk.shape[1])
             sums.index_add_(0, of_row[test], torch.cat(influences))
+            # A block also moves r as training data of the other folds. Without that part, the
+            # intervals are too narrow.
             if (pulled := readout.pull_back(units, torch.cat(gradients))) is not None:
                 pulled *= chunk.index_select(0, train)
-                sums.index_add_(0, of_row[train], pulled, alpha=_TRAINING_SHARE)
+                sums.index_add_(0, of_row[train], pulled)
             block_sums[:, units] = sums
     return HeldOut(len(lengths), r_sum.cpu(), block_sums[:-1].cpu(), null_sum.cpu())
 

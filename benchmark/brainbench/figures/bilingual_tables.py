@@ -38,7 +38,5 @@ def bilingual_tables(study: BilingualStudy) -> Iterator[Table]:
                 f"{title}: GLUE and CLUE, {TRACK_LABELS[study.track]}",
                 ("Task", "Language", "Baseline", "Vanilla", "Tuned", "Gain", ""),
                 rows,
-                [
-                    f"Points, over {study.n_seeds} seeds. A gain whose 95% interval reaches zero is a tie."
-                ],
+                [f"Points, over {study.n_seeds} seeds. A 95% interval that holds 0 is a tie."],
             )

@@ -74,7 +74,8 @@ def _draw_surface(
     from nilearn.datasets import load_fsaverage
     from nilearn.plotting import plot_surf
 
-    mesh, drawn = load_fsaverage("fsaverage5")["inflated"], []
+    mesh = load_fsaverage("fsaverage5")["inflated"]
+    drawn: list[Any] = []
     for side, half in zip(("left", "right"), np.split(values, 2), strict=True):
         for view in ("lateral", "medial"):
             drawn.append(

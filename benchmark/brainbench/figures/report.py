@@ -1,4 +1,4 @@
-"""One self-contained HTML page, with its figures as SVG and PDF and its numbers as CSV and LaTeX."""
+"""One self-contained HTML page, with its figures as SVG and PDF and numbers as CSV and LaTeX."""
 
 import base64
 import io

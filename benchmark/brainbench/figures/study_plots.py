@@ -49,7 +49,7 @@ def contrast_plots(
             MapRow(title, _significant(maps, name, key, key, label), subjects.get(label))
             for key, title in CONDITION_LABELS.items()
         ]
-        caption = f"Figure 2A-E: units of sub-{label}, the first subject, predicted above chance (FDR 5%)."
+        caption = f"Figure 2A-E: units of sub-{label} predicted above chance (FDR 5%)."
         yield brain_plot("figure2-maps", caption, rows, "r")
     yield _change_plot(
         "figure3",
@@ -99,7 +99,7 @@ def bilingual_plots(
         for mark, r in zip(("(a)", "(b)"), rows, strict=False)
     ]
     if titled:
-        caption = f"Figure 1: change after tuning on sub-{tuned_on}, in (a) the same and (b) another subject."
+        caption = f"Figure 1: tuned on sub-{tuned_on}; (a) the same and (b) another subject."
         yield brain_plot("figure1", caption, titled, "Change in r")
 
 

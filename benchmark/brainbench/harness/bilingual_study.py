@@ -34,7 +34,7 @@ _TOKENS_PER_WINDOW = NEGI2025.window_size + 2
 def assign_models(
     sources: Sequence[ModelSource], datasets: Sequence[Dataset]
 ) -> dict[str, ModelSource]:
-    """Two models are the English and the Chinese one, in that order; one serves what it can read."""
+    """Two models are the English and the Chinese one, in that order; one serves all it reads."""
     if len(sources) > len(LANGUAGES):
         raise UsageError("give one model, or the English model and then the Chinese one.")
     if len(sources) == len(LANGUAGES):
@@ -85,9 +85,12 @@ class BilingualPlan:
             tasks = (len(labels) + 1) * sum(per_model.values())
             n_tasks = sum(len(self.tasks_in(language)) for language in self.models)
             lines += [
-                f"{dataset.name}: tune {source.name} on {', '.join(labels)}, {self.tuning.epochs} epochs each: {duration(tuning)}",
-                f"  score {len(labels) + 1} models on {len(dataset.subjects)} subjects: {duration(scoring)}",
-                f"  {n_tasks} tasks x {self.downstream.n_seeds} seeds ({self.downstream.track}) for each: {duration(tasks)}",
+                f"{dataset.name}: tune {source.name} on {', '.join(labels)}, "
+                f"{self.tuning.epochs} epochs each: {duration(tuning)}",
+                f"  score {len(labels) + 1} models on {len(dataset.subjects)} subjects: "
+                f"{duration(scoring)}",
+                f"  {n_tasks} tasks x {self.downstream.n_seeds} seeds "
+                f"({self.downstream.track}) for each: {duration(tasks)}",
             ]
             total += tuning + scoring + tasks
         release_model()
@@ -95,7 +98,8 @@ class BilingualPlan:
 
 
 def run_bilingual(plan: BilingualPlan) -> tuple[BilingualStudy, Maps]:
-    languages, maps, notes = {}, {}, []
+    languages, maps = {}, {}
+    notes: list[str] = []
     for dataset in plan.datasets:
         source, tuned = plan.models[dataset.language], {}
         for label in plan.labels(dataset):

@@ -1,4 +1,4 @@
-"""Gives brain-tuning its `tune` stories, and nothing else; and carries its outcome to another model."""
+"""Gives brain-tuning its `tune` stories alone, and carries its outcome to another model."""
 
 from dataclasses import asdict
 from pathlib import Path

@@ -1,7 +1,7 @@
 """One model on one dataset: the features that it needs, then the fits."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from brainbench.data.dataset import Dataset
 from brainbench.harness.cache import Arrays, Entry
@@ -82,7 +82,9 @@ class DatasetJob:
                 dataset, protocol, store.layers, conditions, device, history
             )
         if self.loss_conditions:
-            method = "causal" if self.facts.kind == "causal" else "pseudo"
+            method: Literal["causal", "pseudo"] = (
+                "causal" if self.facts.kind == "causal" else "pseudo"
+            )
             fields["perplexity"] = measure_perplexity(
                 dataset, protocol, store.losses, method, history
             )

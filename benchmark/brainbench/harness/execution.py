@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from brainbench.errors import BrainbenchError, UsageError, first_line
 from brainbench.files import cache_dir, code_digest
@@ -40,7 +40,7 @@ class Stages:
         return values
 
 
-def _on_worker(job: Callable[[], Value], cache: str, code: str) -> Value:
+def _on_worker(job: Callable[[], Any], cache: str, code: str) -> Any:
     if code != code_digest(*SCORING_CODE):
         raise BrainbenchError("a worker runs another version of brainbench. Install the same one.")
     with _one_job_at_a_time:

@@ -61,9 +61,7 @@ def find_datasets(
         manifests = {name: read_manifest(datasets_dir() / name) for name in installed_names()}
         real = [name for name, manifest in manifests.items() if manifest and not manifest.simulated]
         if not real:
-            say(
-                "No dataset is installed, so the simulated demo is used. For real fMRI: --dataset alice"
-            )
+            say("No dataset is installed: using the simulated demo. For real fMRI: --dataset alice")
         return [[part for name in real or [DEMO] for part in open_datasets(name, labels)]]
     groups = []
     for choice in [choices] if isinstance(choices, str | Path) else dict.fromkeys(choices):

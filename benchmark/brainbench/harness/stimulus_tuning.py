@@ -107,7 +107,7 @@ def tune_stimulus(
     out: Path,
     only_fold: int | None = None,
 ) -> dict[Path, str]:
-    """Returns each model's folder and what it never saw. A single model is saved in `out` itself."""
+    """Returns each model's folder and what it never saw. A single one goes in `out` itself."""
     dataset = require_readable(source, datasets)
     splits = Splits(dataset.cohorts[0], protocol)
     folds = splits.folds(tuning_history(source))

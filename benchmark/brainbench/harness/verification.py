@@ -34,7 +34,7 @@ def verify(
     device: str = "auto",
     trust_remote_code: bool = False,
 ) -> tuple[int, list[str]]:
-    """The number of values compared, and the differences. `model` and `folders` locate local ones."""
+    """The number of values compared, and the differences. `model` and `folders` are local."""
     if model is None and record.model.commit is None:
         raise RecordError(f"{record.model.name} is not from the Hub. Give its folder with --model.")
     source = resolve_model(

@@ -27,7 +27,7 @@ class LooseRun:
 
 @dataclass(frozen=True)
 class _Name:
-    """A file's BIDS-like labels, and the other parts of its path that set it apart from the rest."""
+    """A file's BIDS-like labels, and the other parts of its path that set it apart."""
 
     path: Path
     labels: dict[str, str]

@@ -83,7 +83,8 @@ def import_files(
         tables = [table_of(run.words).shifted(settings.offset) for run in runs]
         for run in runs:
             say(
-                f"sub-{label}, {run.name}: {' + '.join(p.name for p in run.bold)} with {run.words.name}"
+                f"sub-{label}, {run.name}: {' + '.join(p.name for p in run.bold)} "
+                f"with {run.words.name}"
             )
         files = [(run.name, [file_digest(path) for path in run.bold]) for run in runs]
         choices = (settings.tr, settings.rows, settings.language, settings.high_pass_seconds)

@@ -28,7 +28,7 @@ _IMAGES = (".nii", ".nii.gz", ".gii")
 
 @dataclass(frozen=True)
 class Space:
-    """A subject's units: the `kept` columns of its files, or their means by the `averages` matrix."""
+    """A subject's units: the `kept` columns of its files, or their `averages`."""
 
     grid: Grid
     n_columns: int

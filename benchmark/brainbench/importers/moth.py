@@ -90,7 +90,7 @@ def _responses(label: str, part: str) -> str:
 
 
 def _grid(sources: Sources, story: str) -> Path:
-    """The published grid where the folder has it under any name; else the only one of that story."""
+    """The published grid under any name, else the only local one of that story."""
     published = verified(
         f"{story}.TextGrid", f"{GRIDS_URL}/{story}{_GRID_SUFFIXES[story]}.TextGrid"
     )

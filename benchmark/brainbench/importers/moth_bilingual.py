@@ -70,7 +70,8 @@ def import_moth_bilingual(folder: Path | None, mapping_file: Path | None = None)
             n_logs += timing.is_log
         names = ", ".join(dict.fromkeys(path.name for path, _ in arrays.values()))
         say(
-            f"sub-{label}, {language}: {names}; onsets from {n_logs} logs and {len(STORIES) - n_logs} grids"
+            f"sub-{label}, {language}: {names}; onsets from {n_logs} logs "
+            f"and {len(STORIES) - n_logs} grids"
         )
     subjects = {label: _source(layout, label, stored[label], sizes[label]) for label in stored}
     readers = [sum(spoken == language for _, spoken in responses) for language in LANGUAGES]

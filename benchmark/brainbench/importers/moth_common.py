@@ -1,4 +1,4 @@
-"""What the two Moth releases share: stories, HDF5 layout, mappers and the choice of scored voxels."""
+"""What the two Moth releases share: stories, HDF5 layout, mappers and regions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -63,7 +63,7 @@ STORIES = (
 
 @dataclass(frozen=True)
 class StoredRun:
-    """Where a run's BOLD lies. The array lacks the scan's first and last `already_trimmed` volumes."""
+    """Where a run's BOLD lies. The array lacks `already_trimmed` volumes at its two ends."""
 
     run: Run
     path: Path

@@ -23,7 +23,7 @@ class SiteSettings(Record):
 
 
 def read_settings(folder: Path) -> SiteSettings:
-    content = {}
+    content: dict[str, object] = {}
     try:
         for path in (folder / name for name in FILES if (folder / name).is_file()):
             content |= tomllib.loads(path.read_text(encoding="utf-8-sig"))

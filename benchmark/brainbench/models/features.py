@@ -60,7 +60,7 @@ def tokenize_windows(
 
 
 def pooling_weights(window: Window, tokens: Tokens, protocol: Protocol) -> Features:
-    """(n_slots, n_tokens): tokens to words, then words to slots. A word without tokens is left out."""
+    """(n_slots, n_tokens): tokens to words, then words to slots. Tokenless words are left out."""
     member = tokens.membership(len(window))
     if protocol.word_vector == "last":
         member &= member[:, ::-1].cumsum(1)[:, ::-1] == 1

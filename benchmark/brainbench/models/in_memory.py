@@ -31,7 +31,7 @@ def wrap_loaded(network: Any, tokenizer: Any) -> ModelSource:
         )
     backend = getattr(tokenizer, "backend_tokenizer", None)
     return ModelSource(
-        name=PurePath(network.name_or_path).name or type(network).__name__,
+        name=PurePath(network.name_or_path or "").name or type(network).__name__,
         weights_hash=weights.hexdigest(),
         settings_hash=digest(
             type(network).__qualname__,

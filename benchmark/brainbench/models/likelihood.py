@@ -55,5 +55,7 @@ def pseudo_nats(
         answers = torch.from_numpy(ids[at]).to(logits.device)
         nats[batch] = cross_entropy(logits, answers, reduction="none").cpu().numpy()
 
-    run_in_batches([len(texts[owner]) for owner in owners], process, model.device, description)
+    run_in_batches(
+        [len(texts[owner]) for owner in owners.tolist()], process, model.device, description
+    )
     return np.bincount(owners, nats, len(texts)).astype(np.float64)

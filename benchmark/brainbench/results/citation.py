@@ -95,8 +95,8 @@ def _dataset(name: str, dataset: DatasetResult) -> str:
 def _alignment(protocol: Protocol) -> str:
     layer = "the layer and " if protocol.layer == "nested" else ""
     return (
-        f"Hidden states for {_WINDOWS[protocol.window].format(protocol.window_size)} were mapped to "
-        f"BOLD by {_READOUTS[protocol.readout]}; {layer}the readout's settings were chosen by "
+        f"Hidden states for {_WINDOWS[protocol.window].format(protocol.window_size)} were mapped "
+        f"to BOLD by {_READOUTS[protocol.readout]}; {layer}the readout's settings were chosen by "
         "cross-validation within the training data. Alignment is Pearson's r on held-out runs or "
         "contiguous blocks, averaged over units and subjects, with 95\\% intervals over subjects "
         "and time blocks. The score beyond word rate repeats the fit after regressing delayed word "

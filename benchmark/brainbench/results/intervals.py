@@ -124,7 +124,7 @@ def _deviations(values: Floats, table: Floats | None) -> tuple[Floats, Floats, F
 def _variance(
     squares: Sequence[Floats], n_subjects: int, n_blocks: int, draws: Sequence[float]
 ) -> tuple[Floats, Floats]:
-    """Variance of the grand mean in a crossed random-effects model, and Satterthwaite's freedom."""
+    """Variance of the grand mean in a crossed random-effects model, and its degrees of freedom."""
     freedoms = (n_subjects - 1, n_blocks - 1, (n_subjects - 1) * (n_blocks - 1))
     if not any(freedoms):
         return np.zeros_like(squares[0]), np.zeros_like(squares[0])
@@ -137,12 +137,14 @@ def _variance(
     stimulus = np.maximum(block - residual, 0)
     draw = np.var(draws, ddof=1) / len(draws) if len(draws) > 1 else 0.0
     variance = subject + stimulus + draw
-    spread = (
-        subject**2 / max(freedoms[0], 1)
-        + stimulus**2 / max(freedoms[1], 1)
-        + draw**2 / max(len(draws) - 1, 1)
+    # Each part's freedom counts by its share. Satterthwaite's rule, which squares the shares,
+    # covers too seldom when there are only a few subjects.
+    per_freedom = (
+        subject / max(freedoms[0], 1)
+        + stimulus / max(freedoms[1], 1)
+        + draw / max(len(draws) - 1, 1)
     )
-    return variance, np.maximum(variance**2 / np.maximum(spread, _TINY**2), 1)
+    return variance, np.maximum(variance / np.maximum(per_freedom, _TINY), 1)
 
 
 def _p_value(mean: Floats | float, variance: Floats | float, freedom: Floats | float) -> Floats:

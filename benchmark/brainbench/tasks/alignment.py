@@ -54,7 +54,7 @@ def measure_alignment(
                 scorer, [features(run.stimulus, condition) for run in cohort.runs], condition, found
             )
         if STATIC in conditions:
-            fit = scorer.fit({0: lambda: scorer.word_rate})  # noqa: B023
+            fit = scorer.fit(scorer.word_rate_designs())
             found.word_rate |= scorer.tally(scorer.held_out(fit))
         for method, values in ceilings(scorer).items():
             found.ceilings[method] |= values

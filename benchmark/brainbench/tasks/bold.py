@@ -1,4 +1,4 @@
-"""Reads subjects' BOLD into the solver's form: z-scored per run, repeats averaged, dead units out."""
+"""Reads BOLD into the solver's form: z-scored per run, repeats averaged, dead units out."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise

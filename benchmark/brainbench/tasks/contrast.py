@@ -52,7 +52,8 @@ def measure_contrast(
     conditions = [INTACT, *scrambles(protocol.scramble_draws)]
     tallies: dict[tuple[str, Condition], Tally] = defaultdict(dict)
     losses: dict[str, BlockLosses] = defaultdict(dict)
-    maps, n_units = {}, {}
+    maps: dict[str, UnitValues] = {}
+    n_units: dict[str, int] = {}
     for cohort in dataset.cohorts:
         scorer = Scorer(cohort, protocol, device, history)
         readers = {
@@ -128,8 +129,8 @@ def _maps(scorer: Scorer, held_out: dict[tuple[str, Condition], HeldOut]) -> dic
     values["contrast"] = (values["tuned"] - values["tuned_scrambled"]) - (
         values["base"] - values["base_scrambled"]
     )
-    for name, found in draws.items():
-        values[f"significant_{name}"] = significant_units(scorer, found[0]).astype(np.float32)
+    for name, (first, *_) in draws.items():
+        values[f"significant_{name}"] = significant_units(scorer, first).astype(np.float32)
     return {f"{name}/{s}": m for name, v in values.items() for s, m in scorer.by_subject(v).items()}
 
 

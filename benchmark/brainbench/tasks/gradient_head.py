@@ -89,7 +89,9 @@ def _fit(
     recipe: Recipe,
     stop_after: int | None,
 ) -> tuple[nn.Module, int]:
-    head = nn.utils.skip_init(nn.Linear, features.shape[1], bold.shape[1], False, features.device)
+    head = nn.utils.skip_init(
+        nn.Linear, features.shape[1], bold.shape[1], False, device=features.device
+    )
     nn.init.zeros_(head.weight)
 
     def loss(batch: Rows) -> Tensor:

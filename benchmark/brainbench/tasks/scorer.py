@@ -76,6 +76,9 @@ class Scorer:
     def designs(self, per_run: Sequence[Layers]) -> Designs:
         return {layer: partial(self._layer_design, per_run, layer) for layer in per_run[0]}
 
+    def word_rate_designs(self) -> Designs:
+        return {0: lambda: self.word_rate}
+
     def fit(
         self, designs: Designs, folds: Sequence[Fold] | None = None, with_curve: bool = False
     ) -> Fit:
@@ -172,7 +175,7 @@ class Scorer:
         """Other units share the layer, and the penalty unless every unit has its own."""
         if self.protocol.readout == "ridge":
             return fit
-        chosen = {}
+        chosen: dict[Fold, Selection] = {}
         for layer, design in fit.designs.items():
             folds = [f for f, s in zip(fit.folds, fit.selections, strict=True) if s.layer == layer]
             chosen |= dict(

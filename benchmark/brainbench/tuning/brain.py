@@ -55,7 +55,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Batch:
-    """`resampling` (n_volumes, n_words) reaches back far enough for the `delays` of `bold`'s rows."""
+    """`resampling` (n_volumes, n_words) reaches back as far as `bold`'s rows' `delays`."""
 
     ids: Sequence[np.ndarray]
     last_tokens: np.ndarray

@@ -42,6 +42,7 @@ def _check_shapes(source: LanguageModel, target: LanguageModel) -> None:
         if ours.get(name) != theirs.get(name):
             raise ModelError(
                 f"{source.name} and {target.name} differ in shape: {name} is "
-                f"{ours.get(name, 'absent')} in one and {theirs.get(name, 'absent')} in the other.\n"
+                f"{ours.get(name, 'absent')} in one and "
+                f"{theirs.get(name, 'absent')} in the other.\n"
                 "Transfer needs the same architecture, depth and width."
             )

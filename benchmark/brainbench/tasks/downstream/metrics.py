@@ -48,7 +48,7 @@ class TaskMetric(evaluate.Metric):  # type: ignore[misc]
 
 
 def resampled(metric: str, labels: np.ndarray, runs: Sequence[np.ndarray]) -> np.ndarray:
-    """The runs' mean score on bootstrap samples of the examples, which are the same in every call."""
+    """The runs' mean score on bootstrap samples of the examples, the same in every call."""
     generator = np.random.default_rng(0)
     samples = (generator.integers(len(labels), size=len(labels)) for _ in range(_N_RESAMPLES))
     return np.array(

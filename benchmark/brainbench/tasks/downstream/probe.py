@@ -65,8 +65,8 @@ def _best_penalty(task: Task, examples: Sequence[Encoded], features: Tensor, see
         return _PENALTIES[0]
     (fit_features, fit_targets), (check_features, check_targets) = (
         (
-            features[np.repeat(chosen, [len(example.choices) for example in examples])],
-            Targets.of(task, [examples[index] for index in np.flatnonzero(chosen)], _CPU),
+            features[torch.from_numpy(np.repeat(chosen, [len(e.choices) for e in examples]))],
+            Targets.of(task, [examples[index] for index in np.flatnonzero(chosen).tolist()], _CPU),
         )
         for chosen in (~held_back, held_back)
     )

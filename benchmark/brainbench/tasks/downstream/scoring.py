@@ -72,8 +72,8 @@ def paired_gain(
         if len(means) > 1:
             terms.append((float(means.var(ddof=1)) / len(means), len(means) - 1))
     variance = sum(term for term, _ in terms)
-    spread = sum(term**2 / freedom for term, freedom in terms)
-    return estimate(float(gains.mean()), variance, variance**2 / spread if spread else 1)
+    spread = sum(term / freedom for term, freedom in terms)
+    return estimate(float(gains.mean()), variance, variance / spread if spread else 1)
 
 
 def _baseline(task: Task, examples: Sequence[Example]) -> float:
