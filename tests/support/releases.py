@@ -71,7 +71,7 @@ def write_harry_potter(folder, real_data, subjects, lag=LAG):
 
 
 def write_cmu(folder, n_subjects):
-    """CMU's release, with drift everywhere and a response in Temporal_Mid_L, which lies at x = 6."""
+    """CMU's release, with drift everywhere and a response in Temporal_Mid_L, at x = 6."""
     folder.mkdir()
     times, labels, items, onsets = harry_potter_clock()
     for number in range(1, n_subjects + 1):

@@ -26,7 +26,7 @@ def fast_kernels(network: nn.Module) -> Iterator[None]:
         yield
     finally:
         for module, _ in replaced:
-            del vars(module)["forward"]
+            vars(module).pop("forward", None)
 
 
 def _faster_forward(module: nn.Module) -> Callable[[Tensor], Tensor] | None:

@@ -63,6 +63,8 @@ def _load(source: ModelSource, device_map: str | torch.device, dtype: str) -> La
             device_map=device_map,
             trust_remote_code=source.trust_remote_code,
             output_loading_info=True,
+            # By default, transformers may fetch compiled layers from the Hub and run them.
+            use_kernels=False,
         )
     return _examine(source.name, network, tokenizer, report["missing_keys"])
 

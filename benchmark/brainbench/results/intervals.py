@@ -135,7 +135,10 @@ def _variance(
     )
     # The residual is inside both other terms, so it is taken out once, down to zero at most.
     stimulus = np.maximum(block - residual, 0)
-    draw = np.var(draws, ddof=1) / len(draws) if len(draws) > 1 else 0.0
+    # Draws are independent from block to block, so the blocks already vary with them. Their own
+    # spread counts where it shows more than that.
+    of_draws = np.var(draws, ddof=1) / len(draws) if len(draws) > 1 else 0.0
+    draw = np.maximum(of_draws - stimulus, 0)
     variance = subject + stimulus + draw
     # Each part's freedom counts by its share. Satterthwaite's rule, which squares the shares,
     # covers too seldom when there are only a few subjects.

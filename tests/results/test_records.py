@@ -1,0 +1,128 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import ModelCard
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from brainbench.protocol import MERLIN2022, PROTOCOLS
+from brainbench.results.intervals import difference, holm, pairwise_p_values, summarise
+from brainbench.results.storage import read_maps, read_record, read_result, to_json, write_result
+from tests.support.records import HOSTILE, TEMPLATE, made_up, with_dataset
+
+
+def random_score(seed, n_subjects, n_blocks):
+    table = np.random.default_rng(seed).normal(0.1, 0.2, (n_subjects, n_blocks))
+    labels = [str(n) for n in range(n_subjects)]
+    return summarise(
+        dict(zip(labels, table.mean(1), strict=True)), dict(zip(labels, table, strict=True))
+    )
+
+
+@given(st.integers(0, 999), st.integers(1, 6), st.integers(2, 9))
+def test_all_pairs_at_once_equal_one_pair_at_a_time(seed, n_subjects, n_blocks):
+    scores = [random_score(seed + k, n_subjects, n_blocks) for k in range(3)]
+    expected = [[difference(first, second).p_value for second in scores] for first in scores]
+    np.testing.assert_allclose(pairwise_p_values(scores), expected, atol=2e-3)
+
+
+def test_with_subjects_or_blocks_alone_the_interval_is_students():
+    values = np.random.default_rng(0).normal(0.1, 0.1, 9).round(4)
+    expected = stats.ttest_1samp(values, 0)
+    for found in (
+        summarise({str(i): v for i, v in enumerate(values)}),
+        summarise({"1": values.mean()}, {"1": values}),
+    ):
+        assert found.interval == pytest.approx(tuple(expected.confidence_interval()), abs=1e-5)
+        assert found.p_value == pytest.approx(expected.pvalue, rel=1e-3)
+    assert summarise({"1": 0.2}).interval is None
+
+
+def test_the_spread_of_draws_widens_the_interval():
+    subjects = {"1": 0.1, "2": 0.11, "3": 0.12}
+    assert (
+        summarise(subjects, draws=[0.05, 0.11, 0.17]).interval[0]
+        < summarise(subjects).interval[0] - 0.05
+    )
+
+
+def test_holm():
+    assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+
+
+@pytest.mark.parametrize("path", sorted(TEMPLATE.parent.glob("*.json")), ids=lambda path: path.name)
+def test_records_of_every_released_format_open_whole(path):
+    assert to_json(read_record(path)) == path.read_text(encoding="utf-8")
+
+
+def test_released_protocols_keep_their_hashes():
+    assert {name: protocol.hash[:12] for name, protocol in PROTOCOLS.items()} == {
+        "standard": "3fb364bc2e81",
+        "merlin2022": "09f08b9ef982",
+        "negi2025": "d545c35cf5e8",
+    }
+
+
+def test_maps_of_another_run_are_not_used(tmp_path):
+    result, path = made_up("lab/model"), tmp_path / "record.json"
+    write_result(result, path, {"alice/alignment/18": np.ones(6, np.float32)})
+    assert list(read_maps(read_result(path), path)) == ["alice/alignment/18"]
+    write_result(result.model_copy(update={"created": result.created.replace(year=2030)}), path)
+    assert read_maps(read_result(path), path) == {}
+
+
+def test_compare_pairs_records_and_refuses_those_that_differ(cli):
+    write_result(made_up("lab/first", 0.03), "first.json")
+    second = made_up("lab/second")
+    write_result(second, "second.json")
+    overall, *regions = cli("compare", "first.json", "second.json", "--json").json()["differences"]
+    assert overall["interval"][0] < 0.03 < overall["interval"][1] and overall["p_value"] < 0.001
+    assert len(regions) == 13
+    assert "LIFG" in cli("compare", "first.json", "second.json").out
+    for other, reason in (
+        (second.model_copy(update={"protocol": MERLIN2022}), "differ in protocol"),
+        (with_dataset(second, data_hash="0" * 64), "differ in their data"),
+        (with_dataset(second, split_hash="0" * 64), "different parts"),
+        (with_dataset(second, alignment=None), "no dataset in common"),
+    ):
+        write_result(other, "second.json")
+        cli("compare", "first.json", "second.json", fails=reason)
+    Path("second.json").write_text("[1,")
+    cli("compare", "first.json", "second.json", fails="not JSON")
+
+
+def test_cite_defines_what_it_cites_and_keeps_a_models_name_as_text(cli):
+    write_result(made_up(HOSTILE + "@misc{x,"), "record.json")
+    paragraph, _, bibtex = cli("cite", "record.json").out.partition("\n\n")
+    assert (
+        set(re.findall(r"\\cite\{(\w+)\}", paragraph))
+        == set(re.findall(r"@\w+\{(\w+),", bibtex))
+        == {"brainbench", "brennan2016"}
+    )
+    assert read_result("record.json").datasets["alice"].data_hash[:12] in paragraph
+    assert not re.search(r"\\input|@|(?<!\\)[%$&]", paragraph)
+
+
+def test_a_model_card_keeps_its_text_and_its_other_results(cli):
+    other = "- task: {type: x}\n    dataset: {type: y, name: y}\n    metrics: [{type: z, value: 1}]"
+    Path("README.md").write_text(
+        f"---\nlicense: mit\nmodel-index:\n- name: m\n  results:\n  {other}\n---\n# Mine\n"
+    )
+    for _ in range(2):
+        cli("cite", TEMPLATE, "--model-card", "README.md")
+    card = ModelCard.load("README.md")
+    found = [(r.dataset_type, r.metric_type, r.metric_value) for r in card.data.eval_results]
+    assert card.text.strip() == "# Mine" and card.data.license == "mit" and ("y", "z", 1) in found
+    assert (
+        found.count(
+            (
+                "brainbench/alice",
+                "alignment",
+                read_result(TEMPLATE).datasets["alice"].alignment.score,
+            )
+        )
+        == 1
+    )

@@ -1,0 +1,124 @@
+"""Features, pseudo-likelihood and fine-tuning against transformers and minicons."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+import transformers
+
+from brainbench.compute import matmul
+from brainbench.models.features import read_stimulus, tokenize_windows
+from brainbench.models.loading import load_for_training, load_model
+from brainbench.models.source import resolve_model
+from brainbench.protocol import STANDARD
+from brainbench.stimulus import Stimulus
+from brainbench.tasks.downstream.catalog import TASKS
+from brainbench.tasks.downstream.examples import Example, Text
+from brainbench.tasks.downstream.finetune import finetune
+from brainbench.tasks.downstream.inputs import encode_examples
+from brainbench.tuning.transfer import encoder_weights
+from tests.speed import peer
+from tests.speed.measure import fastest, timed
+from tests.speed.workloads import BERT, GPT2, paced_runs, prose
+
+
+def features(_):
+    stimulus, square = paced_runs()[3].stimulus, torch.randn(2048, 2048)
+    plain, best = (
+        2 * 2048**3 / fastest(15, product, square, square).seconds
+        for product in (torch.matmul, matmul)
+    )
+    for name in (GPT2, BERT):
+        model = load_model(resolve_model(name))
+        loaded = (
+            transformers.AutoModel.from_pretrained(name),
+            transformers.AutoTokenizer.from_pretrained(name),
+        )
+        found = fastest(2, read_stimulus, model, stimulus, STANDARD)
+        expected = fastest(2, peer.tr_features, name, [stimulus], loaded)
+        np.testing.assert_allclose(
+            list(found.value.layers.values()), expected.value[0], atol=2e-3, rtol=1e-3
+        )
+        tokens = tokenize_windows(model, stimulus, STANDARD).tokens
+        flops = (
+            2
+            * sum(map(len, tokens))
+            * sum(w.numel() for w in encoder_weights(model).values())
+            / found.seconds
+        )
+        yield (
+            f"{name.partition('/')[2]}, {len(tokens)} windows, all layers",
+            f"{found.time}, {flops / 1e9:.0f} GFLOP/s",
+            f"padded batches {expected.time}; "
+            f"peak {plain / 1e9:.0f} (`torch.matmul`), {best / 1e9:.0f} (oneDNN)",
+            f"{found.speedup_over(expected)}; {flops / plain:.0%}, {flops / best:.0%} of peak",
+            "over 1x; 80%",
+        )
+
+
+def pseudo_likelihood(_):
+    from minicons.scorer import MaskedLMScorer
+
+    # minicons scores whole texts, so each window here is one TR of 20 words.
+    words = tuple(word.strip(".,").lower() for word in prose(800, 0))
+    stimulus = Stimulus(words, np.arange(800) / 10, np.zeros(800), 2.0, 40, "en")
+    texts = [" ".join(words[start : start + 20]) for start in range(0, 800, 20)]
+    model, scorer = load_model(resolve_model(BERT)), MaskedLMScorer(BERT, "cpu")
+
+    def theirs(size):
+        batches = (texts[start : start + size] for start in range(0, len(texts), size))
+        options = {"reduction": lambda x: -x.sum().item(), "PLL_metric": "within_word_l2r"}
+        return [nats for batch in batches for nats in scorer.sequence_score(batch, **options)]
+
+    found = timed(read_stimulus, model, stimulus, STANDARD, with_features=False, with_losses=True)
+    expected = min((timed(theirs, size) for size in (1, 4)), key=lambda run: run.seconds)
+    np.testing.assert_allclose(found.value.losses[:, 0], expected.value, rtol=1e-3)
+    yield (
+        "BERT-base, 40 texts of 20 words",
+        found.time,
+        f"minicons {expected.time}",
+        found.speedup_over(expected),
+        "2x",
+    )
+
+
+def fine_tuning(folder):
+    lengths = np.random.default_rng(0).gamma(4, 2.2, 384).astype(int) + 2
+    sentences = [" ".join(prose(length, seed)) for seed, length in enumerate(lengths)]
+    task, model = replace(TASKS["glue:cola"], epochs=1), load_for_training(resolve_model(BERT))
+    encoded = encode_examples(
+        model, task, [Example((Text(s),), i % 2) for i, s in enumerate(sentences)]
+    )
+    ours = len(encoded) / timed(finetune, model, task, encoded, {}, 0).seconds
+    for label, padding, n_examples, target in (
+        ("padded to 128", "max_length", 128, "2x"),
+        ("dynamic padding", False, 384, "1x"),
+    ):
+        rows = [
+            {**model.tokenizer(s, padding=padding, max_length=128, truncation=True), "label": i % 2}
+            for i, s in enumerate(sentences[:n_examples])
+        ]
+        trainer = transformers.Trainer(
+            transformers.AutoModelForSequenceClassification.from_pretrained(BERT),
+            transformers.TrainingArguments(
+                folder,
+                per_device_train_batch_size=32,
+                num_train_epochs=1,
+                save_strategy="no",
+                disable_tqdm=True,
+                report_to=[],
+            ),
+            transformers.DataCollatorWithPadding(model.tokenizer),
+            rows,
+        )
+        theirs = n_examples / timed(trainer.train).seconds
+        yield (
+            "BERT-base, batches of 32 short sentences",
+            f"{ours:.1f} examples/s",
+            f"`Trainer`, {label}: {theirs:.1f}",
+            f"{ours / theirs:.1f}x",
+            target,
+        )
+
+
+BENCHMARKS = (features, pseudo_likelihood, fine_tuning)
