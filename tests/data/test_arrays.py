@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from brainbench.data.arrays import load_npy, read_number_table
+from brainbench.data.arrays import load_npy
+from brainbench.data.number_tables import read_number_table
 from brainbench.errors import DataError
 
 VALUES = np.random.default_rng(0).standard_normal((12, 3)).round(3).astype(np.float32)
@@ -17,6 +18,7 @@ NAMED = pd.DataFrame(VALUES, columns=["IFG", "STG", "AG"])
         (pd.DataFrame(VALUES).to_csv(), False),
         (pd.DataFrame(VALUES).to_csv(index=False), False),
         (pd.DataFrame(VALUES).to_string(index=False, header=False), False),
+        (pd.DataFrame(VALUES, columns=[1001, 1005, 2001]).to_csv(index=False), False),
         (NAMED.to_csv(), True),
         (NAMED.to_csv(sep=";", decimal=",", index=False), True),
         (NAMED.to_csv(sep="\t", index=False).replace("\n", "\t\r\n"), True),
@@ -35,8 +37,9 @@ def test_tables_of_numbers_are_read_as_people_save_them(tmp_path, text, is_named
     assert names == (list(NAMED) if is_named else None)
 
 
-def test_text_among_the_numbers_is_refused(tmp_path):
-    (tmp_path / "bold.csv").write_text("1.5,2.5\n3.1,0.2\nmean,1.4\n")
+@pytest.mark.parametrize("text", ["1.5,2.5\n3.1,0.2\nmean,1.4\n", "1.5,(2.5),4\n3.1,0.2,1\n"])
+def test_text_among_the_numbers_is_refused(tmp_path, text):
+    (tmp_path / "bold.csv").write_text(text)
     with pytest.raises(DataError, match="not a table of numbers"):
         read_number_table(tmp_path / "bold.csv")
 

@@ -94,7 +94,7 @@ def test_other_names_need_a_mapping_and_unexplained_rows_stop_the_import(cli, re
         source,
         "--mapping",
         mapping,
-        fails="in COLenxtrn.h5, but alternateithicatom.report implies 363",
+        fails="h5, but alternateithicatom.report implies 363",
     )
     mapping.write_text(mapping.read_text() + "already_trimmed = [10, 5]\n")
     cli(*GET, source, "--mapping", mapping)

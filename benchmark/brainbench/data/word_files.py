@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from brainbench.data.text import parse_number, read_text, split_lines
 from brainbench.data.textgrid import is_textgrid, parse_textgrid
 from brainbench.data.words import WordTable, tidy
@@ -15,6 +17,7 @@ from brainbench.errors import DataError
 MAX_WORD_FILE_BYTES = 100_000_000
 _DELIMITERS = ("\t", ",", ";", "|", " ")
 _MOST_TITLE_LINES = 50
+_TOTALS = ("total", "totals", "sum", "grand total")
 # In order of preference. A column named vaguely may hold conditions instead of words.
 _VAGUE_NAMES = ("label", "stimulus", "value", "trialtype")
 _NAMES = {
@@ -67,6 +70,12 @@ def read_untidied(path: Path, language: str | None = None) -> WordTable:
     )
     if not table.words or (layout.is_vague and len(set(table.words)) < min(12, len(table.words))):
         raise NoWordsError(f"{path} lists no words. Put them in a column named 'word'.")
+    last_onset = table.onsets[-1]
+    is_sum = math.isnan(last_onset) or math.isclose(
+        last_onset, np.nansum(table.onsets[:-1]), rel_tol=1e-3
+    )
+    if table.words[-1].lower().strip(":") in _TOTALS and is_sum:
+        raise DataError(f"{path} ends in a row of totals ({table.words[-1]!r}). Remove it.")
     return table
 
 
@@ -123,9 +132,7 @@ def _gentle_layout(lines: Sequence[Line]) -> _Layout | None:
         ]
         timed = [i for i, cells in enumerate(rows) if _is_gentle_row(cells)]
         if 2 * len(timed) > len(rows):
-            first = timed[0]
-            while first and _is_untimed_gentle_row(rows[first - 1]):
-                first -= 1
+            first = next(i for i, cells in enumerate(rows) if not _is_title(cells))
             columns = {"word": (0, 1.0), "onset": (2, 1.0), "end": (3, 1.0)}
             return _Layout(delimiter, 4, columns, first)
     return None
@@ -139,8 +146,9 @@ def _is_gentle_row(cells: Sequence[str]) -> bool:
     return is_aligned and start is not None and end is not None and start <= end
 
 
-def _is_untimed_gentle_row(cells: Sequence[str]) -> bool:
-    return len(cells) >= 4 and not any(cells[1:]) and " " not in cells[0]
+def _is_title(cells: Sequence[str]) -> bool:
+    """Neither a row with times, nor a lone word that the aligner did not find."""
+    return not any(cells[2:]) and (len(cells) < 4 or " " in cells[0] or bool(cells[1]))
 
 
 def _quoted_cells(line: str, delimiter: str) -> list[str] | None:
@@ -176,7 +184,7 @@ def _split_rows(lines: Sequence[Line], layout: _Layout, path: Path) -> list[tupl
         row = list(cells or plain)
         if keeps_word and column < len(plain):
             row[column] = plain[column]
-        if any(row[layout.width :]) or len(row) <= column:
+        if any(row[layout.width :]) or len(row) < (column + 1 if cells else layout.width):
             raise DataError(
                 f"{path}, line {number} has {len(row)} fields, not {layout.width}: {line[:80]!r}.\n"
                 "Put quotes around a value that holds the separator."
@@ -194,7 +202,7 @@ def _timed_word(cells: Sequence[str], layout: _Layout, where: str) -> tuple[str,
             raise DataError(f"{where}: the {role} {cells[index]!r} is not a plain number.")
         times[role] = value * scale
     word = cells[layout.columns["word"][0]]
-    if math.isnan(times["onset"]) and (" " in word or word.startswith("#")):
+    if math.isnan(times["onset"]) and (" " in word or word.startswith(("#", "`"))):
         raise DataError(f"{where}: {word[:60]!r} has no time and is not one word. Remove it.")
     end = times["onset"] + times["duration"] if math.isnan(times["end"]) else times["end"]
     return word, times["onset"], end

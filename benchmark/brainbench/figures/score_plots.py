@@ -55,7 +55,7 @@ def _layer_curve(alignment: Alignment) -> Plot:
     )
     axes.set(xlabel="Layer (0 is the embeddings)", ylabel=R_LABEL)
     axes.locator_params(axis="x", integer=True)
-    axes.legend()
+    axes.legend(loc="lower right")
     return Plot(
         "layers", "Alignment by layer. This curve only describes: inner folds chose.", figure
     )

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from brainbench.data.arrays import read_number_table
 from brainbench.data.bids_writer import Grid, SubjectData
 from brainbench.data.cleaning import clean
 from brainbench.data.dataset import Run
 from brainbench.data.installation import SubjectSource, install
 from brainbench.data.manifest import Manifest
+from brainbench.data.number_tables import read_number_table
 from brainbench.data.sources import Sources
 from brainbench.data.word_files import read_words
 from brainbench.data.words import WordTable, on_scan

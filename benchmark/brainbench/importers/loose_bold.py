@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from brainbench.data.arrays import load_npy, read_number_table
+from brainbench.data.arrays import load_npy
 from brainbench.data.bids_writer import Grid
 from brainbench.data.images import (
     is_volume,
@@ -20,6 +20,7 @@ from brainbench.data.images import (
     read_values,
     series_shape,
 )
+from brainbench.data.number_tables import read_number_table
 from brainbench.errors import DataError
 
 _TABLES = (".txt", ".csv", ".tsv", ".1d")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from brainbench.leaderboard.rows import Row
 
 _MOST_LABELLED = 12
-_LABEL_SIZE = (30.0, 6.0)
 
 
 @dataclass(frozen=True)
@@ -34,14 +33,14 @@ class Axis:
 
 @dataclass(frozen=True)
 class Point:
-    """In percent of the plot, from its top left."""
+    """In percent of the plot, from its top left. A few points are numbered for a key."""
 
     row: Row
     x: float
     y: float
     top: float
     bottom: float
-    label_y: float | None
+    number: int | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def scatters(rows: Sequence[Row]) -> list[Scatter]:
     by_bits = [(row, row.bits_per_byte) for row in rows if row.bits_per_byte is not None]
     charts = (
         ("Parameters (log scale)", by_size, lambda x: count_text(float(f"{10**x:.2g}"))),
-        ("Bits per byte (causal models; lower is better)", by_bits, lambda x: f"{x:g}"),
+        ("Bits per byte (lower is better)", by_bits, lambda x: f"{x:g}"),
     )
     return [_scatter(*chart) for chart in charts if chart[1]]
 
@@ -87,18 +86,11 @@ def _scatter(
             across.percent(value),
             (round(100 - up.percent(v), 1) for v in (row.beyond.score, high, low)),
         )
-        label_y = _free_place(points, x, y) if len(pairs) <= _MOST_LABELLED else None
-        points.append(Point(row, x, y, top, bottom, label_y))
+        number = len(points) + 1 if len(pairs) <= _MOST_LABELLED else None
+        points.append(Point(row, x, y, top, bottom, number))
     return Scatter(
         title,
         points,
         [(across.percent(tick), x_text(tick)) for tick in across.ticks()],
         [(100 - up.percent(tick), f"{tick:g}") for tick in up.ticks()],
     )
-
-
-def _free_place(points: Sequence[Point], x: float, y: float) -> float:
-    width, height = _LABEL_SIZE
-    taken = [p.label_y for p in points if p.label_y is not None and abs(p.x - x) < 1.5 * width]
-    places = (y + sign * step * height for step in range(2 * _MOST_LABELLED) for sign in (-1, 1))
-    return round(next(p for p in places if all(abs(p - other) >= height for other in taken)), 1)
