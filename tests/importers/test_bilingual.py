@@ -79,7 +79,8 @@ def test_other_names_need_a_mapping_and_unexplained_rows_stop_the_import(cli, re
     cli(*GET, source, fails="--mapping")
     mapping = tmp_path / "map.toml"
     mapping.write_text(
-        'subjects = ["COL"]\nresponses = "{subject}{language}x*.h5"\nmapper = "{subject}_mapper.hdf"\n'
+        'subjects = ["COL"]\nresponses = "{subject}{language}x*.h5"\n'
+        'mapper = "{subject}_mapper.hdf"\n'
     )
     cli(*GET, source, "--mapping", mapping)
     (before,) = open_datasets("moth-bilingual-zh")

@@ -237,7 +237,7 @@ def test_the_whole_bilingual_study_runs_resumes_and_is_reported(cli, tiny, tmp_p
     languages = cli(*study, "--json").json()["languages"]
     for language, own_task in (("en", "glue:rte"), ("zh", "clue:afqmc")):
         found = languages[language]
-        assert found["simulated"] and list(found["other_participants"]["subjects"]) == ["01", "02"]
+        assert found["simulated"] and len(found["other_participants"]["subjects"]) == 4
         assert {c["task"]: c["across"] for c in found["tasks"]} == {
             t: t != own_task for t in ("glue:rte", "clue:afqmc")
         }

@@ -90,7 +90,7 @@ def bilingual_plots(
         "Change in r on the test story",
         with_subjects=True,
     )
-    yield Plot("change", "What brain-tuning changed; points are the tuned models.", figure)
+    yield Plot("change", "What brain-tuning changed; points are subjects.", figure)
     tuned_on = next(iter(study.same_participant.subjects))
     rows = map_rows(maps, f"{study.dataset}/change_from_{tuned_on}", subjects)
     rows.sort(key=lambda row: row.title != f"sub-{tuned_on}")

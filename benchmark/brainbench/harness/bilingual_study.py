@@ -154,13 +154,13 @@ def _alignment(result: Result, dataset: Dataset) -> Score:
 
 
 def _pooled(changes: dict[str, Score], same: bool) -> Score:
-    """Per tuned model, the mean change in its own participant, or in all the others."""
+    """Per subject, the change under its own tuned model, or the mean under those of the others."""
     subjects, blocks = {}, {}
-    for label, change in changes.items():
-        chosen = [subject for subject in change.subjects if (subject == label) == same]
-        subjects[label] = float(np.mean([change.subjects[subject] for subject in chosen]))
-        if change.blocks:
-            blocks[label] = np.mean([change.blocks[subject] for subject in chosen], axis=0)
+    for subject in next(iter(changes.values())).subjects:
+        if chosen := [change for label, change in changes.items() if (label == subject) == same]:
+            subjects[subject] = float(np.mean([change.subjects[subject] for change in chosen]))
+            if chosen[0].blocks:
+                blocks[subject] = np.mean([change.blocks[subject] for change in chosen], axis=0)
     return summarise(subjects, blocks)
 
 

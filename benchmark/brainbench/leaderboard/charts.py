@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from string import ascii_uppercase
 
 from brainbench.leaderboard.rows import Row
 
@@ -33,14 +34,14 @@ class Axis:
 
 @dataclass(frozen=True)
 class Point:
-    """In percent of the plot, from its top left. A few points are numbered for a key."""
+    """In percent of the plot, from its top left. A few points are lettered for a key."""
 
     row: Row
     x: float
     y: float
     top: float
     bottom: float
-    number: int | None
+    letter: str | None
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,8 @@ def _scatter(
             across.percent(value),
             (round(100 - up.percent(v), 1) for v in (row.beyond.score, high, low)),
         )
-        number = len(points) + 1 if len(pairs) <= _MOST_LABELLED else None
-        points.append(Point(row, x, y, top, bottom, number))
+        letter = ascii_uppercase[len(points)] if len(pairs) <= _MOST_LABELLED else None
+        points.append(Point(row, x, y, top, bottom, letter))
     return Scatter(
         title,
         points,

@@ -70,10 +70,13 @@ def resolve_model(
     weights = [folder / name for name in weight_files([path.name for path in files])]
     if not weights and (folds := sorted(folder.glob("fold-*"))):
         raise ModelError(f"{model} holds one model per fold. Give one of them, such as {folds[0]}.")
+    # transformers would load an adapter too, and the weights' hash would not cover it.
+    if (folder / "adapter_config.json").is_file():
+        raise ModelError(f"{model} holds an adapter. Merge it into its base model, and save that.")
     if not weights or not (folder / "config.json").is_file():
         raise ModelError(
             f"{model} lacks config.json or weights (model.safetensors, pytorch_model.bin).\n"
-            "Give a model saved by `save_pretrained`; merge an adapter into its base model first."
+            "Give a model saved by `save_pretrained`."
         )
     settings = [path for path in files if any(fnmatch(path.name, p) for p in SETTING_PATTERNS)]
     return ModelSource(

@@ -29,7 +29,7 @@ class TaskChange(Record):
 
 
 class LanguageStudy(Record):
-    """Changes in test-story r, keyed by the participant on whom the model was tuned."""
+    """Each subject's change in test-story r, under its own tuned model and under the others'."""
 
     dataset: Label
     data_hash: Sha256

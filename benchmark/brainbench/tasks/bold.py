@@ -1,6 +1,7 @@
 """Reads BOLD into the solver's form: z-scored per run, repeats averaged, dead units out."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ from brainbench.encoding.responses import Responses
 Units = NDArray[np.intp]
 _VALUES_AT_ONCE = 350_000_000
 _UNITS_PER_PART = 2048
+_MOST_READERS = 4
 
 
 def load_responses(
@@ -40,7 +42,8 @@ def load_responses(
 def _standardised(
     subject: Subject, runs: Sequence[Run], units: Units
 ) -> Iterator[tuple[Units, Tensor]]:
-    per_run = [subject.read(run.name, units) for run in runs]
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_READERS)) as readers:
+        per_run = list(readers.map(lambda run: subject.read(run.name, units), runs))
     # Narrow parts stay in the processor's cache through the several passes over them.
     for start in range(0, len(units), _UNITS_PER_PART):
         part = slice(start, start + _UNITS_PER_PART)
