@@ -1,7 +1,8 @@
 """Devices, seeds, and the fastest exact float32 matrix product that each device has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -15,6 +16,8 @@ _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 _SMALLEST_ONEDNN_PRODUCT = 1 << 22
+_FEWEST_ROWS_TO_PACK = 20
+_TYPICAL_ROWS = 1024
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -54,13 +57,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`, gradients included: (..., n_in), (n_out, n_in)."""
-    if not (
-        _HAS_ONEDNN
-        and all(type(t.data) is Tensor for t in (inputs, weight))
-        and inputs.device.type == weight.device.type == "cpu"
-        and inputs.dtype == weight.dtype == torch.float32
-        and inputs.numel() * len(weight) >= _SMALLEST_ONEDNN_PRODUCT
-    ):
+    if not _suits_onednn(inputs, weight):
         return torch.nn.functional.linear(inputs, weight, bias)
     product: Tensor = _OneDnnLinear.apply(inputs, weight, bias)  # type: ignore[no-untyped-call]
     return product
@@ -71,14 +68,43 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     return linear(left, right.T)
 
 
+def fixed_linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    """`linear` without gradients, for a weight that stays as it is.
+
+    It keeps a copy in oneDNN's own layout, which otherwise is made again for every product.
+    """
+    packed = cache(lambda: torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _TYPICAL_ROWS))
+
+    def forward(inputs: Tensor) -> Tensor:
+        if inputs.shape[:-1].numel() < _FEWEST_ROWS_TO_PACK or not _suits_onednn(inputs, weight):
+            return linear(inputs, weight, bias)
+        return _onednn_product(inputs, packed(), bias)
+
+    return forward
+
+
+def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    return (
+        _HAS_ONEDNN
+        and all(type(t.data) is Tensor for t in (inputs, weight))
+        and inputs.device.type == weight.device.type == "cpu"
+        and inputs.dtype == weight.dtype == torch.float32
+        and inputs.numel() * len(weight) >= _SMALLEST_ONEDNN_PRODUCT
+    )
+
+
+def _onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return product
+
+
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         # oneDNN falls back to a very slow loop for weights with gaps in memory.
         dense = weight if weight.T.is_contiguous() else weight.contiguous()
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, dense, bias, "none", [], "")
-        return product
+        return _onednn_product(inputs, dense, bias)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

@@ -132,7 +132,7 @@ def test_pull_back_is_the_transpose_of_predict(penalty, n_features):
     readout = ridge_readout(design, Confounds(train, 40), torch.arange(30, 40), penalty)
     bold, gradient, units = torch.randn(40, 3), torch.randn(10, 3), slice(0, 3)
     torch.testing.assert_close(
-        (readout.predict(units, bold) * gradient).sum(0),
+        (readout.predict(units, bold[train]) * gradient).sum(0),
         (readout.pull_back(units, gradient) * bold[train]).sum(0),
     )
 

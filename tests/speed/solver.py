@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.stats import zscore
 
+from brainbench.encoding.nested import confounds_of
+from brainbench.encoding.scoring import summed_r
 from brainbench.protocol import STANDARD
 from tests.speed import peer
 from tests.speed.measure import timed
@@ -15,14 +17,18 @@ MOTH_ROWS = (343, 367, 354, 400, 430, 358, 422, 404, 355, 304, 291)
 
 
 def ours(layers, bold, protocol, roles=None):
+    """What the peer computes: every layer's r, and that at each fold's best layer."""
     runs = make_runs(np.random.default_rng(0), [len(run) for run in bold], roles)
     scorer, fitted = fit(make_cohort(runs, [bold]), layers, protocol, with_curve=True)
-    r = scorer.held_out(fitted).r
-    return (
-        float(r.mean()),
-        [float(values.mean()) for values in fitted.curve.values() or [r]],
-        fitted,
-    )
+    r_sum = 0
+    for fold, choice in zip(fitted.folds, fitted.selections, strict=True):
+        design = fitted.designs[choice.layer]()
+        readout = scorer.method.readout(
+            design, scorer.responses, fold, choice, confounds_of(fold, design)
+        )
+        r_sum += float(summed_r(readout, 1, scorer.responses, fold).mean())
+    r = r_sum / len(fitted.folds)
+    return r, [float(values.mean()) for values in fitted.curve.values()] or [r], fitted
 
 
 def race(lengths, n_layers, n_units, protocol, roles=None):

@@ -45,7 +45,7 @@ def delayed(values, lag):
 
 def _read(arrays, name, units):
     bold = arrays[name]
-    return bold.reshape(-1, *bold.shape[-2:])[:, :, units].astype(np.float32)
+    return bold.reshape(-1, *bold.shape[-2:]).take(units, 2).astype(np.float32, copy=False)
 
 
 def make_cohort(runs, bold, regions=None, scored=None, first_label=1):

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from brainbench.encoding.folds import Fold
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.ridge import Confounds, Design, ridge_readout
-from brainbench.encoding.scoring import Readout, score_fold
+from brainbench.encoding.ridge import Confounds, Design, LinearReadout, ridge_readout
+from brainbench.encoding.scoring import Readout, summed_r
 from brainbench.encoding.selection import pooled_errors, unit_errors
+
+_ROWS_PER_PRODUCT = 1500
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,7 @@ def select_layers(
     Designs are built one at a time, so memory does not grow with the number of layers.
     """
     best: list[Selection] = []
-    curve = {}
-    n_segments = sum(len(fold.test.segments) for fold in folds)
+    curve = _Curve(responses, folds)
     for layer, build in designs.items():
         design = build()
         selections = method.select(layer, design, responses, folds)
@@ -99,10 +100,39 @@ def select_layers(
             min(old, new, key=lambda selection: selection.error)
             for old, new in zip(best or selections, selections, strict=True)
         ]
-        if with_curve:
-            curve[layer] = torch.zeros(responses.n_units)
-            for fold, selection in zip(folds, selections, strict=True):
-                intercept = confounds_of(fold, design)
-                readout = method.readout(design, responses, fold, selection, intercept)
-                curve[layer] += score_fold(readout, responses, fold).r_sum / n_segments
-    return best, curve
+        for fold, selection in zip(folds, selections, strict=True) if with_curve else ():
+            intercept = confounds_of(fold, design)
+            curve.add(layer, fold, method.readout(design, responses, fold, selection, intercept))
+    return best, curve.finished()
+
+
+class _Curve:
+    """Scores several layers' hat matrices in one product, which reads the responses less often."""
+
+    def __init__(self, responses: Responses, folds: Sequence[Fold]) -> None:
+        self.responses, self.n_segments = responses, sum(len(f.test.segments) for f in folds)
+        self.waiting: dict[Fold, dict[int, Tensor]] = {fold: {} for fold in folds}
+        self.r: dict[int, Tensor] = {}
+
+    def add(self, layer: int, fold: Fold, readout: Readout) -> None:
+        if not isinstance(readout, LinearReadout) or readout.inner is not None:
+            self._score([layer], fold, readout)
+            return
+        self.waiting[fold][layer] = readout.outer
+        if sum(map(len, self.waiting[fold].values())) >= _ROWS_PER_PRODUCT:
+            self._score_waiting(fold)
+
+    def finished(self) -> dict[int, Tensor]:
+        for fold in self.waiting:
+            self._score_waiting(fold)
+        return dict(sorted(self.r.items()))
+
+    def _score_waiting(self, fold: Fold) -> None:
+        if hats := self.waiting[fold]:
+            self._score(list(hats), fold, LinearReadout(torch.cat(list(hats.values()))))
+            hats.clear()
+
+    def _score(self, layers: Sequence[int], fold: Fold, readout: Readout) -> None:
+        r_sums = summed_r(readout, len(layers), self.responses, fold)
+        for layer, r_sum in zip(layers, r_sums, strict=True):
+            self.r[layer] = self.r.get(layer, 0) + r_sum / self.n_segments

@@ -106,14 +106,13 @@ class Spectrum:
 class LinearReadout:
     """Predicts `outer @ (gain * (inner @ Y[train]))`, where the last two may be absent."""
 
-    train: Tensor
     outer: Tensor
     inner: Tensor | None = None
     gain: Callable[[slice], Tensor] | None = None
 
-    def predict(self, units: slice, responses: Tensor) -> Tensor:
-        """(n_rows, n_units) -> (n_test, n_units). Only the training rows are read."""
-        values = responses.index_select(0, self.train)
+    def predict(self, units: slice, training: Tensor) -> Tensor:
+        """(n_train, n_units) -> (n_test, n_units)."""
+        values = training
         if self.inner is not None:
             values = matmul(self.inner, values)
         return matmul(self.outer, values if self.gain is None else values * self.gain(units))
@@ -134,7 +133,6 @@ def ridge_readout(
     if isinstance(penalty, Tensor):
         spectrum = Spectrum(system)
         return LinearReadout(
-            confounds.train,
             spectrum.at(test),
             spectrum.basis.T.contiguous(),
             lambda units: (spectrum.values[:, None] + penalty[units]).reciprocal_(),
@@ -146,5 +144,10 @@ def ridge_readout(
     solved = (
         torch.linalg.solve(system.gram, cross) if failed else torch.cholesky_solve(cross, factor)
     )
-    inner = None if system.lift is None else system.lift.T.contiguous()
-    return LinearReadout(confounds.train, solved.T.contiguous(), inner)
+    outer = solved.T.contiguous()
+    if system.lift is None:
+        return LinearReadout(outer)
+    # The hat matrix, unless it would be larger than its two factors.
+    if len(test) * len(system.lift) <= outer.numel() + system.lift.numel():
+        return LinearReadout(matmul(outer, system.lift.T))
+    return LinearReadout(outer, system.lift.T.contiguous())

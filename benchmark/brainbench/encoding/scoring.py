@@ -16,7 +16,7 @@ from brainbench.encoding.ridge import Confounds
 
 
 class Readout(Protocol):
-    def predict(self, units: slice, responses: Tensor) -> Tensor: ...
+    def predict(self, units: slice, training: Tensor) -> Tensor: ...
 
     def pull_back(self, units: slice, gradient: Tensor) -> Tensor | None: ...
 
@@ -88,10 +88,10 @@ def score_fold(
     r_sum, null_sum = torch.zeros(2, responses.n_units, device=device)
     block_sums = r_sum.new_zeros(len(blocks.keys) + 1 if blocks else 1, responses.n_units)
     for units, chunk in responses.scaled_for(fold).chunks():
-        recorded = chunk.index_select(0, test)
+        recorded, training = chunk.index_select(0, test), chunk.index_select(0, train)
         if confounds:
-            recorded = confounds.residuals(recorded, test, chunk.index_select(0, train))
-        predicted = readout.predict(units, chunk)
+            recorded = confounds.residuals(recorded, test, training)
+        predicted = readout.predict(units, training)
         influences, gradients = [], []
         for guess, truth in zip(predicted.split(lengths), recorded.split(lengths), strict=True):
             scale = _normalise(guess)
@@ -112,20 +112,44 @@ def score_fold(
             sums.index_add_(0, of_row[test], torch.cat(influences))
             # A block also moves r as training data of the other folds. Without that part, the
             # intervals are too narrow.
-            if (pulled := readout.pull_back(units, torch.cat(gradients))) is not None:
-                pulled *= chunk.index_select(0, train)
+            trains_on_blocks = bool((of_row[train] < len(blocks.keys)).any())
+            pulled = readout.pull_back(units, torch.cat(gradients)) if trains_on_blocks else None
+            if pulled is not None:
+                pulled *= training
                 sums.index_add_(0, of_row[train], pulled)
             block_sums[:, units] = sums
     return HeldOut(len(lengths), r_sum.cpu(), block_sums[:-1].cpu(), null_sum.cpu())
 
 
+def summed_r(readout: Readout, n_readouts: int, responses: Responses, fold: Fold) -> Tensor:
+    """`score_fold`'s r_sum alone, for several stacked readouts: (n_readouts, n_units)."""
+    device = responses.weights.device
+    test, train = (torch.from_numpy(rows).to(device) for rows in (fold.test.rows, fold.train))
+    lengths = [len(segment.rows) for segment in fold.test.segments]
+    r_sum = torch.zeros(n_readouts, responses.n_units, device=device)
+    for units, chunk in responses.scaled_for(fold).chunks():
+        recorded = chunk.index_select(0, test).split(lengths)
+        for truth in recorded:
+            _normalise(truth)
+        stacked = readout.predict(units, chunk.index_select(0, train))
+        for index, predicted in enumerate(stacked.split(len(test))):
+            for guess, truth in zip(predicted.split(lengths), recorded, strict=True):
+                r_sum[index, units] += _centre(guess) * guess.mul_(truth).sum(0)
+    return r_sum.cpu()
+
+
 def _normalise(columns: Tensor) -> Tensor:
-    """Centre and scale to unit length in place, and return the scale. Constants become zero."""
-    mean = columns.mean(0)
-    norm = columns.sub_(mean).square().sum(0).sqrt_()
-    scale = torch.where(norm > 1e-5 * mean.abs() * len(columns) ** 0.5 + 1e-18, 1 / norm, 0)
+    """Centre and scale to unit length in place, and return the scale."""
+    scale = _centre(columns)
     columns.mul_(scale)
     return scale
+
+
+def _centre(columns: Tensor) -> Tensor:
+    """Centre in place, and return one over each column's length; zero for a constant one."""
+    mean = columns.mean(0)
+    norm = columns.sub_(mean).square().sum(0).sqrt_()
+    return torch.where(norm > 1e-5 * mean.abs() * len(columns) ** 0.5 + 1e-18, 1 / norm, 0)
 
 
 def _circular_variance(first: Tensor, second: Tensor) -> Tensor:

@@ -20,6 +20,21 @@ _FEWEST_FOLDS_FOR_ONE_DECOMPOSITION = 6
 # Eigenvalues closer than this, relatively, count as equal in `_split_products`. It balances the
 # error of that (its square) against float32 cancellation (epsilon over it).
 _CLOSE = 3e-3
+_ROWS_PER_STRIPE = 32
+
+
+class _Band:
+    """A square matrix that is zero away from its diagonal, kept as stripes of rows."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        self._stripes = []
+        for rows in matrix.split(_ROWS_PER_STRIPE):
+            used = rows.any(0).nonzero()
+            columns = slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(0)
+            self._stripes.append((rows[:, columns].contiguous(), columns))
+
+    def times(self, values: Tensor) -> Tensor:
+        return torch.cat([rows @ values[columns] for rows, columns in self._stripes])
 
 
 def pooled_errors(
@@ -64,7 +79,7 @@ def unit_errors(
                 ):
                     agreement = matmul(projection, chunk.index_select(0, rows).sub_(mean))
                     errors[index, :, units] += (
-                        gains.square() @ matmul(close, rotated).mul_(rotated)
+                        gains.square() @ close.times(rotated).mul_(rotated)
                         + 2 * shifted_gains @ matmul(distant, rotated).mul_(rotated)
                         - 2 * gains @ agreement.mul_(rotated)
                     )
@@ -94,14 +109,14 @@ def _gains(values: Tensor, penalties: Tensor) -> tuple[Tensor, Tensor]:
     return gains, torch.where(column > values.mean(), -gains * values / column, gains)
 
 
-def _split_products(matrix: Tensor, values: Tensor, penalties: Tensor) -> tuple[Tensor, Tensor]:
+def _split_products(matrix: Tensor, values: Tensor, penalties: Tensor) -> tuple[_Band, Tensor]:
     """Split symmetric M so that f_i M_ij f_j is the symmetric part of f_i^2 A_ij + 2 f_i B_ij.
 
     Since f_i f_j = (f_i - f_j) / (s_j - s_i), neither A nor B depends on the penalty.
     """
     distance = values - values[:, None]
     close = distance.abs() <= _CLOSE * (torch.minimum(values, values[:, None]) + penalties.min())
-    return matrix * close, (matrix / distance).masked_fill_(close, 0)
+    return _Band(matrix * close), (matrix / distance).masked_fill_(close, 0)
 
 
 def _leaves_out_many(fold: Fold, design: Design) -> bool:
@@ -131,11 +146,11 @@ def _leave_out_errors(
     errors = torch.zeros_like(penalties, dtype=torch.float64)
     for _, rows in fold.inner:
         block = basis[_positions(rows, fold.train)]
-        near, far = matmul(block, close.T), matmul(block, distant.T)
+        near, far = close.times(block.T.contiguous()).T.contiguous(), matmul(block, distant.T)
         for index, (gain, shifted) in enumerate(zip(gains, shifted_gains, strict=True)):
-            inverse = torch.linalg.inv(matmul(block * gain, block.T).double())
+            inverse = torch.linalg.inv(matmul(block * gain, block.T))
             moments = matmul(torch.addcmul(near * gain.square(), far, 2 * shifted), block.T)
-            errors[index] += ((inverse @ inverse) * moments).sum()
+            errors[index] += (matmul(inverse, inverse) * moments).sum(dtype=torch.float64)
     return errors
 
 

@@ -103,7 +103,7 @@ def _draw_slices(figure: Figure, row: tuple[int, int], image: Any, norm: Normali
     brain = ~np.isnan(volume)
     levels = np.flatnonzero(brain.any((0, 1))) if brain.any() else np.arange(volume.shape[2])
     chosen = levels[np.linspace(0, len(levels) - 1, _N_SLICES + 2)[1:-1].round().astype(int)]
-    axes = figure.add_subplot(row[0], 1, row[1] + 1)
+    axes = figure.add_subplot(row[0], 4, (4 * row[1] + 1, 4 * row[1] + 4))
     montage = np.hstack([volume[:, :, level].T for level in chosen])
     axes.imshow(montage, cmap=_COLOURS, norm=norm, origin="lower", interpolation="nearest")
     axes.set(xticks=[], yticks=[], facecolor="#d9dde1")

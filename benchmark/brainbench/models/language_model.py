@@ -50,7 +50,7 @@ class LanguageModel:
         modes = {module: module.training for module in self.network.modules()}
         self.network.eval()
         try:
-            with torch.no_grad(), fast_kernels(self.network):
+            with torch.no_grad(), fast_kernels(self.network, frozen=True):
                 yield
         finally:
             for module, training in modes.items():

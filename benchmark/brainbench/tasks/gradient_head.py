@@ -25,7 +25,7 @@ _BATCH_SIZE = 32
 class _Predictions:
     values: Tensor
 
-    def predict(self, units: slice, responses: Tensor) -> Tensor:
+    def predict(self, units: slice, training: Tensor) -> Tensor:
         return self.values[:, units].clone()
 
     def pull_back(self, units: slice, gradient: Tensor) -> None:

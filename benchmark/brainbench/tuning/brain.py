@@ -29,7 +29,7 @@ _WEIGHT_DECAY = 0.01
 _VOLUMES_PER_SHUFFLED_BLOCK = 10
 _WINDOWS_PER_PASS = 48
 # Later passes of a batch keep no activations, so fast speech costs time and not memory.
-_PASSES_KEPT = 4
+_PASSES_KEPT = 2
 
 
 @dataclass(frozen=True)
