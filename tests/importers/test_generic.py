@@ -75,10 +75,13 @@ def test_the_written_tree_is_valid_bids_and_keeps_rows_and_times(cli, home):
 
 
 @pytest.mark.parametrize("offset", [-10, 10])
-def test_check_catches_a_shift_of_five_trs(cli, offset):
+def test_check_catches_a_shift_of_five_trs(cli, tiny, offset):
     cli(*command("bold.npy"), "--offset", offset)
     ran = cli("data", "check", "lab", fails="1 problems")
     assert f"lag of {4 - offset} s (wrong)" in ran.out and "outside the scan" in ran.out
+    assert (
+        "TIMING LOOKS WRONG" in cli("evaluate", "--model", tiny("gpt2"), "--tasks", "alignment").out
+    )
 
 
 def test_check_counts_dead_units(cli):

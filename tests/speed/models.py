@@ -60,10 +60,14 @@ def pseudo_likelihood(_):
     from minicons.scorer import MaskedLMScorer
 
     # minicons scores whole texts, so each window here is one TR of 20 words.
-    words = tuple(word.strip(".,").lower() for word in prose(800, 0))
+    # It also ends a word at an apostrophe, so the words here are letters alone.
+    words = tuple("".join(filter(str.isalpha, word)).lower() for word in prose(800, 0))
     stimulus = Stimulus(words, np.arange(800) / 10, np.zeros(800), 2.0, 40, "en")
     texts = [" ".join(words[start : start + 20]) for start in range(0, 800, 20)]
     model, scorer = load_model(resolve_model(BERT)), MaskedLMScorer(BERT, "cpu")
+
+    # minicons calls a method that transformers 5 has folded into the plain call.
+    scorer.tokenizer.batch_encode_plus = scorer.tokenizer.__call__
 
     def theirs(size):
         batches = (texts[start : start + size] for start in range(0, len(texts), size))

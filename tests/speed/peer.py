@@ -99,15 +99,15 @@ def nested(layers, bold, rows, test_runs, penalties, settings, per_unit=False):
 
 
 def fastest_settings(per_run, bold, rows, penalties, per_unit=False, backends=("torch", "numpy")):
-    """Tries each backend and batch size on one fold of the first four runs and 5,000 units."""
+    """Tries each backend and batch size on one fold of the first four runs, with all the units."""
     design, targets = (
         design_matrix(per_run[:4], rows[:4]),
-        np.concat([run[:, :5000] for run in bold[:4]]),
+        np.concat(bold[:4]),
     )
     labels = np.repeat(np.arange(4), [len(run) for run in bold[:4]])
     candidates = [
         {"backend": backend, "n_targets_batch": n_targets, "n_alphas_batch": n_alphas}
-        for backend, n_targets, n_alphas in product(backends, (500, 1000, 2500), (5, 20))
+        for backend, n_targets, n_alphas in product(backends, (1000, 4000), (20,))
     ]
     return min(
         candidates,

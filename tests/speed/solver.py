@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.stats import zscore
+from sklearn.linear_model import Ridge
 
 from brainbench.encoding.nested import confounds_of
 from brainbench.encoding.scoring import summed_r
@@ -65,11 +66,21 @@ def per_voxel(_):
     design = peer.design_matrix(
         [x.astype(float) for x in layers[0]], [range(n) for n in HARRY_POTTER_ROWS]
     )
-    targets = np.concat([zscore(run[:, :5000].astype(float)) for run in bold])
+    targets = np.concat([zscore(run[:, :2000].astype(float)) for run in bold])
     labels = np.repeat(range(4), HARRY_POTTER_ROWS)
-    exact = peer.fit_fold(design, targets, labels, 0, PENALTIES, True, {"backend": "numpy"})[2]
-    same = np.isclose(fitted.selections[0].penalty[:5000].numpy(), exact, rtol=1e-3).mean()
-    assert same > 0.995
+    errors, train = 0, labels != 0
+    for run in (1, 2, 3):
+        fitting, validation = train & (labels != run), labels == run
+        ridges = (Ridge(penalty).fit(design[fitting], targets[fitting]) for penalty in PENALTIES)
+        errors += np.array(
+            [np.square(r.predict(design[validation]) - targets[validation]).sum(0) for r in ridges]
+        )
+    chosen = np.abs(
+        np.log(fitted.selections[0].penalty[:2000].numpy() / PENALTIES[:, None])
+    ).argmin(0)
+    same = np.mean(chosen == errors.argmin(0))
+    regret = errors[chosen, np.arange(2000)] / errors.min(0) - 1
+    assert regret.max() < 1e-6
     yield (
         f"A penalty per voxel; 1 layer, 25,000 voxels; {same:.2%} of choices are float64's",
         *columns,

@@ -96,7 +96,7 @@ class DatasetJob:
             split_hash=self.split_hash(),
             subjects=[subject.label for subject in dataset.subjects],
             unknown_word_rate=self.facts.unknown_word_rates[dataset.name],
-            notes=self._notes(was_tuned=bool(history)),
+            notes=[*fields.pop("notes", ()), *self._notes(was_tuned=bool(history))],
             **fields,
         )
         self.entry.write_record(

@@ -16,6 +16,7 @@ from brainbench.results.intervals import difference, regional_difference, summar
 from brainbench.results.record import Alignment, Ceiling, Choice, Control, Scramble
 from brainbench.stimulus import Stimulus
 from brainbench.tasks.ceiling import Method, ceilings
+from brainbench.tasks.clock_check import clock_notes
 from brainbench.tasks.scorer import Layers, Scorer, UnitValues
 from brainbench.tasks.tally import Tally, overall_score, regional_score, without_regional_blocks
 from brainbench.tuning.exposure import TuningStep
@@ -34,6 +35,7 @@ class Measurements:
     choices: list[Choice] = field(default_factory=list)
     ceilings: dict[Method, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
     maps: dict[str, UnitValues] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     n_units: int = 0
 
 
@@ -58,6 +60,7 @@ def measure_alignment(
             found.word_rate |= scorer.tally(scorer.held_out(fit))
         for method, values in ceilings(scorer).items():
             found.ceilings[method] |= values
+        found.notes += clock_notes(scorer)
         found.n_units += scorer.responses.n_units
         del scorer
     return _assemble(found, dataset), found.maps
@@ -84,6 +87,7 @@ def _assemble(found: Measurements, dataset: Dataset) -> dict[str, Any]:
         "alignment": Alignment(
             **dict(plain), beyond_word_rate=beyond, layer_curve=curve, choices=found.choices
         ),
+        "notes": list(dict.fromkeys(found.notes)),
         "n_units": found.n_units,
         "n_dead_units": sum(int(s.scored.sum()) for s in dataset.subjects) - found.n_units,
     }
