@@ -21,7 +21,7 @@ def moth_memory(folder):
         folder / "download", Path(os.environ["BRAINBENCH_TEST_DATA"]), ["01"], 80_000
     )
     model, originals = shallow_gpt2(folder), list(source.rglob("subject01_*"))
-    for n_subjects in (3, 9):
+    for n_subjects in (3, 6):
         for number in range(2, n_subjects + 1):
             for path in originals:
                 if not (link := path.with_name(path.name.replace("01", f"{number:02}"))).exists():

@@ -131,7 +131,7 @@ def _contrast(title: str, contrast: Contrast) -> Iterator[Table]:
     notes = [
         "The two costs in loss do not differ detectably; the interval says by how much they could."
         if low <= 0 <= high
-        else "The two costs in loss differ, so the contrast does not control for prediction.",
+        else "The two costs in loss differ, so word prediction is not fully controlled for.",
         "Units: the paper's choice, significant under the tuned model, which favours that model."
         if contrast.unit_selection == "paper"
         else "Units: the dataset's scored units, chosen independently of both models.",
