@@ -16,7 +16,7 @@ from tests.support.tiny_models import demo_text
 GET = ("data", "get", "moth-bilingual", "--source")
 
 
-def write_release(folder, real_data, subjects, response_name):
+def write_release(folder, real_data, subjects, response_name, lag=releases.LAG):
     """English from the real logs, with the real grids beside them; Chinese from made-up grids."""
     logs, grids = folder / "stimuli/logs", folder / "stimuli/grids"
     shutil.copytree(real_data / "moth/reading_logs/trfiles", logs)
@@ -38,6 +38,7 @@ def write_release(folder, real_data, subjects, response_name):
                 own,
                 100,
                 seed,
+                lag,
             )
         releases.write_mapper(folder / f"mappers/{label}_mapper.hdf", 100, with_regions=False)
         np.savez(
@@ -102,3 +103,11 @@ def test_other_names_need_a_mapping_and_unexplained_rows_stop_the_import(cli, re
     np.testing.assert_array_equal(
         open_datasets("moth-bilingual-zh")[0].subjects[0].read("avatar", np.arange(5)), expected
     )
+
+
+def test_a_shift_of_five_trs_is_caught_in_both_languages(cli, real_data, tmp_path):
+    source = write_release(
+        tmp_path / "download", real_data, ["p01"], "{}_{}_{}.hdf", releases.LAG + 5
+    )
+    cli(*GET, source)
+    assert cli("data", "check", "moth-bilingual", fails="problems").out.count("(wrong)") == 2

@@ -103,6 +103,12 @@ def test_harry_potter_cmu(cli, tiny, tmp_path, home):
     )
 
 
+def test_a_shifted_cmu_release_is_caught(cli, tmp_path):
+    source = releases.write_cmu(tmp_path / "download", 1, releases.LAG + 5)
+    cli("data", "get", "harry-potter-cmu", "--source", source)
+    assert "lag of 14 s (wrong)" in cli("data", "check", "harry-potter-cmu", fails="problems").out
+
+
 def test_moth(cli, tiny, real_data, tmp_path, home, monkeypatch):
     monkeypatch.setattr(shared_voxels, "N_SCORED_VOXELS", 40)
     source = releases.write_moth(tmp_path / "download", real_data, ["01", "02", "04"], 200)

@@ -70,7 +70,7 @@ def write_harry_potter(folder, real_data, subjects, lag=LAG):
     return folder
 
 
-def write_cmu(folder, n_subjects):
+def write_cmu(folder, n_subjects, lag=LAG):
     """CMU's release, with drift everywhere and a response in Temporal_Mid_L, at x = 6."""
     folder.mkdir()
     times, labels, items, onsets = harry_potter_clock()
@@ -78,7 +78,7 @@ def write_cmu(folder, n_subjects):
         generator = np.random.default_rng(number)
         coordinates = generator.permutation(np.argwhere(np.ones((12, 5, 4))))
         regions = np.where(coordinates[:, 0] < 11, coordinates[:, 0] + 1, 0)
-        bold = 500 + response(generator, onsets[items != "+"], len(times), 2.0, regions == 7)
+        bold = 500 + response(generator, onsets[items != "+"], len(times), 2.0, regions == 7, lag)
         bold += np.linspace(0, 60, len(times))[:, None]
         words = np.zeros((1, len(items)), [("text", object), ("start", object), ("length", object)])
         for index, (item, onset) in enumerate(zip(items, onsets, strict=True)):

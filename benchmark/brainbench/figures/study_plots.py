@@ -44,12 +44,13 @@ def contrast_plots(
     yield Plot("figure2-loss", "Figure 2F: word prediction in the four conditions.", figure)
     change = map_rows(maps, f"{name}/contrast", subjects)
     if change:
-        label = change[0].title.removeprefix("sub-")
+        base = contrast.conditions["base"].alignment.subjects
+        label = sorted(base, key=base.__getitem__)[len(base) // 2]
         rows = [
             MapRow(title, _significant(maps, name, key, key, label), subjects.get(label))
             for key, title in CONDITION_LABELS.items()
         ]
-        caption = f"Figure 2A-E: units of sub-{label} predicted above chance (FDR 5%)."
+        caption = f"Figure 2A-E: units above chance in the median subject, {label} (FDR 5%)."
         yield brain_plot("figure2-maps", caption, rows, "r")
     yield _change_plot(
         "figure3",
