@@ -148,6 +148,9 @@ def _is_gentle_row(cells: Sequence[str]) -> bool:
 
 def _is_title(cells: Sequence[str]) -> bool:
     """Neither a row with times, nor a lone word that the aligner did not find."""
+    # An open quotation mark is a first word that runs on to the next line.
+    if cells[0].startswith('"'):
+        return False
     return not any(cells[2:]) and (len(cells) < 4 or " " in cells[0] or bool(cells[1]))
 
 
