@@ -125,6 +125,7 @@ def test_moth(cli, tiny, real_data, tmp_path, home, monkeypatch):
     for subject in dataset.subjects:
         np.testing.assert_array_equal(subject.scored, releases.moth_regions(200)[1])
         assert as_fsaverage(subject, np.arange(200, dtype=np.float32))[-1] == 199
+    cli("evaluate", "--model", tiny("gpt2"), "--protocol", "merlin2022", fails="inflates r")
     found = scored(tiny("gpt2"), "moth")
     assert list(found.alignment.regions) == ["Broca"] and found.alignment.score > 0.15
     assert found.ceiling.method == "repeats"

@@ -92,10 +92,11 @@ def _dataset(
     first_run = next(iter(cohorts.values()))[0][0]
     if len({run.stimulus.tr for runs, _ in cohorts.values() for run in runs}) > 1:
         raise DataError(f"the runs of {name} differ in their TR. Score each TR as its own dataset.")
+    picked = bool(manifest and manifest.units_chosen_on_bold)
     return Dataset(
         name=name,
         language=first_run.stimulus.language,
-        cohorts=tuple(Cohort(runs, tuple(members)) for runs, members in cohorts.values()),
+        cohorts=tuple(Cohort(runs, tuple(members), picked) for runs, members in cohorts.values()),
         data_hash=digest(origins),
         files_hash=digest(contents),
         simulated=bool(manifest and manifest.simulated),

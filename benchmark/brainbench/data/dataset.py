@@ -62,10 +62,14 @@ class Subject:
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """Subjects who had the same runs with the same timing, and so share one design matrix."""
+    """Subjects who had the same runs with the same timing, and so share one design matrix.
+
+    `units_chosen_on_bold`: the scored units were picked on every run but the test story.
+    """
 
     runs: tuple[Run, ...]
     subjects: tuple[Subject, ...]
+    units_chosen_on_bold: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,6 +41,7 @@ def install(
     """Write a dataset and return its folder. `choose_scored` sees the tree before it is final."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", manifest.name):
         raise UsageError(f"{manifest.name!r} cannot name a dataset. Use letters, digits, - and _.")
+    manifest = manifest.model_copy(update={"units_chosen_on_bold": choose_scored is not None})
     with _staging(manifest.name) as root:
         written = _resumable(root, manifest, subjects)
         for label, source in track(subjects.items(), f"Importing {manifest.name}"):

@@ -41,6 +41,7 @@ class Manifest(_Strict):
     importer_version: int
     simulated: bool = False
     bilingual: bool = False
+    units_chosen_on_bold: bool = False
     subset: bool = False
     notes: list[str] = []
     subjects: dict[str, SubjectReceipt] = {}

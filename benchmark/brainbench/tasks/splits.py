@@ -29,6 +29,7 @@ class Splits:
 
     def __init__(self, cohort: Cohort, protocol: Protocol) -> None:
         self.runs, self.protocol = cohort.runs, protocol
+        self._units_chosen_on_bold = cohort.units_chosen_on_bold
         self.tr = self.runs[0].stimulus.tr
         stops = list(accumulate(len(run.rows) for run in self.runs))
         self.rows = [
@@ -50,6 +51,12 @@ class Splits:
             roles = self.roles()
             training = roles.fit if self.protocol.split == "roles" else roles.tune + roles.fit
             folds = [self.splitter.fold(roles.test, training)]
+        elif self._units_chosen_on_bold:
+            raise DataError(
+                f"{self.protocol.name} would hold out stories on which this dataset's scored "
+                "voxels were chosen, which inflates r.\nUse standard or negi2025, or a protocol "
+                'file with split = "dataset".'
+            )
         else:
             folds = self.splitter.cross_validation()
         unseen = []
