@@ -14,9 +14,12 @@ from brainbench.alignment.scorer import Scoring
 from brainbench.encoding import matrices, nested
 from brainbench.encoding import responses as responses_module
 from brainbench.encoding.folds import Fold
-from brainbench.encoding.nuisance import Nuisance
-from brainbench.encoding.ridge import Predictors, ridge_readout
-from brainbench.encoding.selection import pooled_errors, pooled_errors_nearby, unit_errors
+from brainbench.encoding.nuisance import Nuisance, Residuals
+from brainbench.encoding.predictors import Predictors
+from brainbench.encoding.ridge import ridge_readout
+from brainbench.encoding.selection import pooled_errors, unit_errors
+from brainbench.encoding.systems import System
+from brainbench.encoding.walk import pooled_errors_nearby
 from brainbench.protocol import STANDARD
 from tests.support.planted import (
     CPU,
@@ -220,11 +223,13 @@ def test_pull_back_is_the_transpose_of_predict(penalty, n_features, n_units):
     torch.manual_seed(0)
     fold = Fold("last", np.arange(30), (np.arange(30, 40),), ())
     predictors = Predictors(torch.randn(40, n_features), Nuisance(torch.randn(40, 2)), [fold])
-    readout = ridge_readout(predictors, fold, penalty, n_units)
-    bold, gradient, units = torch.randn(30, 3), torch.randn(10, 3), slice(0, 3)
+    train, test = torch.arange(40).split(30)
+    readout = ridge_readout(System.of(predictors, train), test, penalty, n_units)
+    bold = Residuals(slice(0, 3), torch.randn(40, 3), predictors.nuisance.projections(train)[1])
+    gradient = torch.randn(10, 3)
     torch.testing.assert_close(
-        (readout.predict(units, bold) * gradient).sum(0),
-        (readout.pull_back(units, gradient) * bold).sum(0),
+        (readout.predict(bold) * gradient).sum(0),
+        (readout.pull_back(bold.units, gradient) * bold.training).sum(0),
     )
 
 
@@ -235,7 +240,7 @@ def test_the_paths_for_large_data_give_the_same_scores(protocol, monkeypatch):
     expected = scorer.held_out(fits, "beyond_low_level")
     monkeypatch.setattr(responses_module, "_UNITS_PER_CHUNK", 32)
     monkeypatch.setattr(responses_module, "_MOST_BYTES_IN_MEMORY", 30_000)
-    monkeypatch.setattr(matrices, "_GRAM_STRIPE", 50)
+    monkeypatch.setattr(matrices, "_FEWEST_ROWS_PER_STRIPE", 50)
     monkeypatch.setattr(matrices, "_SMALLEST_FOR_SCIPY", 0)
     monkeypatch.setattr(nested, "_LARGEST_EXHAUSTIVE_SEARCH", 0)
     scorer, fits = fitted(cohort, features, "beyond_low_level", protocol)

@@ -22,7 +22,9 @@ from brainbench.alignment.scorer import Scorer, Scoring
 from brainbench.data.dataset import Subject
 from brainbench.encoding.folds import Rows
 from brainbench.encoding.matrices import standardise
-from brainbench.encoding.ridge import Predictors, Spectrum, System
+from brainbench.encoding.nuisance import Residuals
+from brainbench.encoding.predictors import Predictors
+from brainbench.encoding.systems import Spectrum, System
 from brainbench.progress import track
 from brainbench.results.intervals import summarise
 from brainbench.results.record import Ceiling
@@ -146,11 +148,12 @@ def _mean_r(
 ) -> Tensor:
     """(n_segments, n_penalties). The others' mean has no penalty; ridge predicts what it leaves."""
     weight = (mean[train] * own[train]).sum() / mean[train].square().sum().clamp(min=1e-30)
-    spectrum = Spectrum(System.of(predictors, predictors.rows(train)))
-    rest = own[train] - weight * mean[train]
-    shrunk = (spectrum.basis.T @ (rest - rest.mean(0))) / (spectrum.values + penalties[:, None])[
-        ..., None
-    ]
+    fitted_on = predictors.rows(train)
+    spectrum = Spectrum(System.of(predictors, fitted_on))
+    rest = Residuals(
+        slice(None), own - weight * mean, predictors.nuisance.projections(fitted_on)[1]
+    )
+    shrunk = spectrum.lifted(rest) / (spectrum.values + penalties[:, None])[..., None]
     r = []
     for rows in segments:
         predicted = spectrum.at(predictors.rows(rows)) @ shrunk + weight * mean[rows]

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from brainbench.encoding.folds import Fold, Rows
 from brainbench.encoding.matrices import standardise
 from brainbench.encoding.nested import Selection
+from brainbench.encoding.nuisance import Residuals
+from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.ridge import Predictors
 from brainbench.errors import UsageError
 from brainbench.protocol import Protocol
 from brainbench.training.loop import Objective, Recipe, train
@@ -25,8 +26,8 @@ _BATCH_SIZE = 32
 class _Predictions:
     values: Tensor
 
-    def predict(self, units: slice, training: Tensor) -> Tensor:
-        return self.values[:, units].clone()
+    def predict(self, residuals: Residuals) -> Tensor:
+        return self.values[:, residuals.units].clone()
 
     def pull_back(self, units: slice, gradient: Tensor) -> None:
         return None
@@ -57,13 +58,13 @@ class GradientHead:
     ) -> _Predictions:
         matrix, train = predictors.matrix, predictors.rows(fold.train)
         everywhere = torch.arange(len(matrix), device=matrix.device)
-        removal = predictors.nuisance.projections(train)[0]
-        features = removal.remove(matrix.clone(), everywhere, removal.fitted(matrix[train]))
+        of_features, of_responses = predictors.nuisance.projections(train)
+        features = of_features.residuals(matrix, everywhere, of_features.fitted(matrix))
         features *= matrix.shape[1] ** 0.5
         predictions = []
         for columns in self.subjects:
             own = responses.columns(columns)
-            bold = predictors.nuisance.response_residuals(own, train, everywhere)[1]
+            bold = of_responses.residuals(own, everywhere, of_responses.fitted(own))
             recipe, epochs = self._search(features, bold, *fold.inner[-1])
             head, _ = _fit(features, bold, fold.train, None, replace(recipe, patience=None), epochs)
             predictions.append(head(features[fold.test_rows]).detach())

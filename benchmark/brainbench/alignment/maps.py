@@ -10,8 +10,8 @@ from torch import Tensor
 from brainbench.alignment.design import RANKED, Design, VolumeFeatures
 from brainbench.alignment.scorer import Fit, Scorer, Scoring
 from brainbench.encoding.nested import Ridge
+from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.ridge import Predictors
 from brainbench.encoding.scoring import summed_r
 
 UnitValues = NDArray[np.float32]
@@ -86,11 +86,8 @@ def held_out_predictions(scoring: Scoring, features: VolumeFeatures) -> dict[str
         design = scorer.design
         for fold, readout in scorer.readouts(scorer.fit(design.candidates(features)), "plain"):
             train = torch.from_numpy(fold.train).to(design.device)
-            parts = [
-                readout.predict(units, design.nuisance("plain").response_residuals(chunk, train)[0])
-                for units, chunk in scorer.responses.chunks()
-            ]
-            predicted = torch.cat(parts, dim=1).cpu().numpy()
+            chunks = design.nuisance("plain").residuals(scorer.responses, train)
+            predicted = torch.cat([readout.predict(chunk) for chunk in chunks], 1).cpu().numpy()
             for subject, units, columns in scorer.columns():
                 if subject.label not in predictions:
                     shape = (len(design.splits.usable), subject.n_units)

@@ -16,8 +16,8 @@ from brainbench.alignment.tally import Tally
 from brainbench.data.dataset import Dataset, Subject
 from brainbench.encoding.folds import Fold
 from brainbench.encoding.nested import Curve, ReadoutKind, Ridge, Selection, choose
+from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.ridge import Predictors
 from brainbench.encoding.scoring import HeldOut, Readout, score_fold
 from brainbench.errors import DataError
 from brainbench.progress import track

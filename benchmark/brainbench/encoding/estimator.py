@@ -1,6 +1,7 @@
 """The solver as a scikit-learn estimator."""
 
 from collections.abc import Sequence
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +15,13 @@ from torch import Tensor
 from brainbench.compute import exact_float32, matmul, solver_device
 from brainbench.encoding.folds import Fold
 from brainbench.encoding.nuisance import Nuisance
+from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.ridge import Predictors, Spectrum, System
 from brainbench.encoding.selection import pooled_errors, unit_errors
+from brainbench.encoding.systems import Primal, Spectrum, System
 
 _FLOATS = [np.float64, np.float32]
+_ROWS_FOR_A_ROUGH_MEAN = 16
 
 
 class RidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -61,27 +64,38 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         if not len(alphas) or not (np.isfinite(alphas) & (alphas > 0)).all():
             raise ValueError(f"alphas must be positive numbers, not {self.alphas!r}.")
         fold, device = self._fold(features, targets, groups), solver_device(self.device)
-        means = features.mean(0), targets.mean(0, dtype=float).astype(features.dtype)
-        matrix, centred = (
-            torch.from_numpy((values - mean).astype(features.dtype, copy=False)).to(device)
-            for values, mean in zip((features, targets), means, strict=True)
+        precision = torch.float64 if features.dtype == np.float64 else torch.float32
+        (x_mean, matrix), (y_mean, centred) = (
+            _centred(values, precision, device) for values in (features, targets)
         )
         predictors = Predictors(matrix, Nuisance(matrix[:, :0]), [fold])
-        responses, grid = Responses.of(centred.reshape(len(matrix), -1)), matrix.new_tensor(alphas)
+        responses, grid = Responses.of(centred), matrix.new_tensor(alphas)
         with exact_float32():
             errors = unit_errors if self.per_target else pooled_errors
             best = errors(predictors, responses, [fold], grid)[0].argmin(0)
-            weights = _weights(predictors, responses, grid[best].expand(responses.n_units))
+            factors = _weights(predictors, centred, responses, grid[best])
         self.alpha_ = alphas[best.cpu().numpy()]
-        self.coef_ = weights.cpu().numpy().T.reshape(*targets.shape[1:], -1)
-        self.intercept_ = means[1] - self.coef_ @ means[0]
+        self._factors, self._shape = [part.cpu().numpy() for part in factors], targets.shape[1:]
+        self._means = x_mean.cpu().numpy(), y_mean.cpu().numpy()
+        self.intercept_ = self._at(np.zeros_like(features[:1]))[0]
+        vars(self).pop("coef_", None)
         return self
+
+    @cached_property
+    def coef_(self) -> NDArray[Any]:
+        """Formed on first use: for wide X it costs more than the fit, and `predict` needs none."""
+        check_is_fitted(self)
+        return np.asarray(reduce(np.matmul, self._factors).T.reshape(*self._shape, -1))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """(n_samples, n_features) -> (n_samples, n_targets)."""
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=_FLOATS, reset=False)
-        return np.asarray(features @ self.coef_.T + self.intercept_)
+        return self._at(validate_data(self, X, dtype=_FLOATS, reset=False))
+
+    def _at(self, features: NDArray[Any]) -> NDArray[Any]:
+        predicted: NDArray[Any] = np.linalg.multi_dot([features - self._means[0], *self._factors])
+        predicted += self._means[1]
+        return predicted.reshape(len(features), *self._shape)
 
     def _fold(self, features: NDArray[Any], targets: NDArray[Any], groups: Any) -> Fold:
         splitter = check_cv(self.cv)
@@ -94,14 +108,34 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         return Fold("all", rows, (), tuple(inner))
 
 
-def _weights(predictors: Predictors, responses: Responses, penalties: Tensor) -> Tensor:
-    """(n_features, n_targets), fitted on all rows."""
-    matrix = predictors.matrix
-    system = System.of(predictors, predictors.rows(np.arange(len(matrix))))
+def _centred(
+    values: NDArray[Any], dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """The columns' means, and a copy without them."""
+    columns = values.reshape(len(values), -1)
+    # The rough mean goes first, so that a large offset costs neither it nor the cast any digits.
+    rough = columns[:: 1 + len(columns) // _ROWS_FOR_A_ROUGH_MEAN].mean(0)
+    copy = torch.from_numpy(columns - rough).to(device, dtype)
+    rest = copy.mean(0)
+    return torch.from_numpy(rough).to(rest) + rest, copy.sub_(rest)
+
+
+def _weights(
+    predictors: Predictors, centred: Tensor, responses: Responses, penalty: Tensor
+) -> list[Tensor]:
+    """Factors whose product is (n_features, n_targets), fitted on all rows."""
+    rows = predictors.rows(np.arange(len(centred)))
+    system, matrix = System.of(predictors, rows), predictors.matrix
+    chunks = predictors.nuisance.residuals(responses, rows)
+    if penalty.ndim == 0:
+        solve = system.solver(float(penalty))
+        if isinstance(system, Primal):
+            return [torch.cat([solve(system.lifted(chunk)) for chunk in chunks], dim=1)]
+        return [solve(matrix).T, centred]
     spectrum = Spectrum(system)
-    to_weights = matmul(matrix.T, spectrum.vectors) if system.lift is None else spectrum.vectors
-    weights = matrix.new_empty(matrix.shape[1], responses.n_units)
-    for units, chunk in responses.chunks():
-        shrunk = matmul(spectrum.basis.T, chunk) / (spectrum.values[:, None] + penalties[units])
-        weights[:, units] = matmul(to_weights, shrunk)
-    return weights
+    shrunk = centred.new_empty(len(system.gram), responses.n_units)
+    for chunk in chunks:
+        sums = spectrum.values[:, None] + penalty[chunk.units]
+        torch.div(spectrum.lifted(chunk), sums, out=shrunk[:, chunk.units])
+    vectors = spectrum.vectors
+    return [vectors if isinstance(system, Primal) else matmul(matrix.T, vectors), shrunk]

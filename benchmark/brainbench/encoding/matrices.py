@@ -1,6 +1,6 @@
 """Small operations on matrices that the solver and its callers share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -8,7 +8,8 @@ from torch import Tensor
 
 from brainbench.compute import matmul
 
-_GRAM_STRIPE = 512
+_FEWEST_ROWS_PER_STRIPE = 192
+_MOST_STRIPES = 12
 _SMALLEST_FOR_SCIPY = 1024
 _POWER_STEPS = 3
 
@@ -31,19 +32,37 @@ def orthonormal(columns: Tensor, smallest: float = 1e-4) -> Tensor:
 
 
 def gram(chunks: Iterable[Tensor]) -> Tensor:
-    """The sum of Y Y' over chunks of columns. Only one triangle is multiplied out."""
+    """The sum of Y Y' over chunks of columns."""
     total = None
     for chunk in chunks:
         if total is None:
             total = chunk.new_zeros(len(chunk), len(chunk))
-        for start in range(0, len(chunk), _GRAM_STRIPE):
-            stop = start + _GRAM_STRIPE
-            total[start:stop, :stop] += matmul(chunk[start:stop], chunk[:stop].T)
+        for stripe, block in _lower_triangle(chunk):
+            total[stripe, : stripe.stop] += block
     assert total is not None
-    for start in range(_GRAM_STRIPE, len(total), _GRAM_STRIPE):
-        stripe = slice(start, start + _GRAM_STRIPE)
-        total[:start, stripe] = total[stripe, :start].T
+    for stripe in _stripes(len(total)):
+        total[: stripe.start, stripe] = total[stripe, : stripe.start].T
     return total
+
+
+def quadratic_forms(matrices: Sequence[Tensor], vectors: Tensor) -> Tensor:
+    """For each symmetric M, the sum of v'Mv over the columns v: (n_matrices,), in float64."""
+    sums = vectors.new_zeros(len(matrices), dtype=torch.double)
+    for stripe, block in _lower_triangle(vectors):
+        block[:, : stripe.start] *= 2
+        sums += torch.stack([(matrix[stripe, : stripe.stop] * block).sum() for matrix in matrices])
+    return sums
+
+
+def _lower_triangle(values: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Y Y' in stripes of rows, each as far as the diagonal."""
+    for stripe in _stripes(len(values)):
+        yield stripe, matmul(values[stripe], values[: stripe.stop].T)
+
+
+def _stripes(n_rows: int) -> list[slice]:
+    size = max(_FEWEST_ROWS_PER_STRIPE, -(-n_rows // _MOST_STRIPES))
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def cholesky_solver(matrix: Tensor) -> Callable[[Tensor], Tensor] | None:

@@ -10,10 +10,13 @@ from torch import Tensor
 
 from brainbench.encoding.folds import Fold
 from brainbench.encoding.nuisance import Nuisance
+from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.ridge import LinearReadout, Predictors, ridge_readout
+from brainbench.encoding.ridge import HatReadout, ridge_readout
 from brainbench.encoding.scoring import Readout, summed_r
-from brainbench.encoding.selection import pooled_errors, pooled_errors_nearby, unit_errors
+from brainbench.encoding.selection import pooled_errors, unit_errors
+from brainbench.encoding.systems import System
+from brainbench.encoding.walk import pooled_errors_nearby
 
 # Up to this many rows or columns, whichever are fewer, every penalty is tried.
 _LARGEST_EXHAUSTIVE_SEARCH = 1024
@@ -77,7 +80,8 @@ class Ridge:
     def readout(
         self, predictors: Predictors, responses: Responses, fold: Fold, selection: Selection
     ) -> Readout:
-        return ridge_readout(predictors, fold, selection.penalty, responses.n_units)
+        system, test = System.of(predictors, predictors.rows(fold.train)), fold.test_rows
+        return ridge_readout(system, predictors.rows(test), selection.penalty, responses.n_units)
 
 
 def choose(
@@ -118,9 +122,8 @@ class Curve:
     def add(self, key: int, fold: Fold, readout: Readout) -> None:
         waiting = self._waiting.setdefault(fold, {})
         waiting[key] = readout
-        is_hat = isinstance(readout, LinearReadout) and readout.middle is None
         n_values = len(waiting) * len(fold.train) * len(fold.test_rows)
-        if not is_hat or n_values > _MOST_VALUES_WAITING:
+        if not isinstance(readout, HatReadout) or n_values > _MOST_VALUES_WAITING:
             self._score(fold)
 
     def sums(self) -> dict[int, Tensor]:

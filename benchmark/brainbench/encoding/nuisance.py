@@ -1,9 +1,14 @@
 """Columns that are regressed out of features and responses, without penalty, on training rows."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
 from brainbench.encoding.matrices import orthonormal, standardise
+from brainbench.encoding.responses import Responses
 
 # A direction with less of its energy in the training rows, relative to their share of all rows,
 # would be extrapolated wildly. Late times that only a held-out run reaches are one.
@@ -12,21 +17,48 @@ _LEAST_STRENGTH_IN_TEST = 1e-3
 
 
 class Projection:
-    """Removes what some columns predict, as fitted on the training rows."""
+    """Removes what the columns of `basis` predict, as fitted on the `train` rows.
+
+    `inverse` is that of the basis's Gram matrix on those rows, in the directions that they cover.
+    """
 
     def __init__(self, basis: Tensor, train: Tensor) -> None:
-        _, values, rotation = torch.linalg.svd(basis[train].double(), full_matrices=False)
+        self.basis, self.train, of_train = basis, train, basis[train].double()
+        _, values, rotation = torch.linalg.svd(of_train, full_matrices=False)
         kept = values.square() > _LEAST_ENERGY_IN_TRAINING * len(train) / len(basis)
-        self._basis = (basis.double() @ (rotation[kept].T / values[kept])).to(basis.dtype)
-        self._of_train: Tensor = self._basis[train].T.contiguous()
+        inverse = (rotation[kept].T / values[kept].square()) @ rotation[kept]
+        self.inverse: Tensor = inverse.to(basis.dtype)
+        # Zero at all other rows, which spares every fit a copy of its training rows.
+        weights = (of_train @ inverse).to(basis.dtype)
+        self._fitting = torch.zeros_like(basis).index_add_(0, train, weights).T
 
-    def fitted(self, of_train: Tensor) -> Tensor:
-        """The coefficients of (n_train, n_columns), on orthonormal regressors."""
-        return self._of_train @ of_train
+    def fitted(self, values: Tensor) -> Tensor:
+        """(n_rows, n_columns) -> their coefficients, (n_basis, n_columns)."""
+        return self._fitting @ values
 
-    def remove(self, values: Tensor, rows: Tensor, fitted: Tensor) -> Tensor:
-        """Take from `values`, in place, what the `fitted` coefficients imply at their `rows`."""
-        return values.addmm_(self._basis[rows], fitted, alpha=-1)
+    def residuals(self, values: Tensor, rows: Tensor, fitted: Tensor) -> Tensor:
+        """What the `fitted` coefficients leave of `values` at these rows."""
+        return values.index_select(0, rows).addmm_(self.basis[rows], fitted, alpha=-1)
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What one projection leaves of some units' `responses` (n_rows, n_units)."""
+
+    units: slice
+    responses: Tensor
+    projection: Projection
+
+    @cached_property
+    def fitted(self) -> Tensor:
+        return self.projection.fitted(self.responses)
+
+    @cached_property
+    def training(self) -> Tensor:
+        return self.at(self.projection.train)
+
+    def at(self, rows: Tensor) -> Tensor:
+        return self.projection.residuals(self.responses, rows, self.fitted)
 
 
 class Nuisance:
@@ -56,15 +88,10 @@ class Nuisance:
         """
         return orthonormal(self.of_responses[test], _LEAST_STRENGTH_IN_TEST)[:, : len(test) // 2]
 
-    def response_residuals(self, responses: Tensor, train: Tensor, *others: Tensor) -> list[Tensor]:
-        """What remains of (n_rows, n_units) at the training rows, and at each set of others."""
-        removal = self.projections(train)[1]
-        parts = [responses.index_select(0, rows) for rows in (train, *others)]
-        fitted = removal.fitted(parts[0])
-        return [
-            removal.remove(part, rows, fitted)
-            for part, rows in zip(parts, (train, *others), strict=True)
-        ]
+    def residuals(self, responses: Responses, train: Tensor) -> Iterator[Residuals]:
+        """A chunk of units at a time."""
+        projection = self.projections(train)[1]
+        return (Residuals(units, chunk, projection) for units, chunk in responses.chunks())
 
 
 def _basis(columns: Tensor) -> Tensor:

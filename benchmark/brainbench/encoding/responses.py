@@ -29,7 +29,7 @@ class Responses:
 
     @classmethod
     def of(cls, matrix: Tensor, weights: Tensor | None = None) -> "Responses":
-        loaders = [chunk.contiguous for chunk in matrix.split(_UNITS_PER_CHUNK, dim=1)]
+        loaders = [partial(chunk.to, chunk.device) for chunk in matrix.split(_UNITS_PER_CHUNK, 1)]
         return cls(loaders, torch.ones_like(matrix[0]) if weights is None else weights, len(matrix))
 
     @classmethod

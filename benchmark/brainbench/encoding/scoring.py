@@ -8,14 +8,16 @@ import torch
 from torch import Tensor
 
 from brainbench.encoding.folds import Fold, Rows
-from brainbench.encoding.nuisance import Nuisance
+from brainbench.encoding.nuisance import Nuisance, Residuals
 from brainbench.encoding.responses import Responses
 
 
 class Readout(Protocol):
-    def predict(self, units: slice, training: Tensor) -> Tensor: ...
+    def predict(self, residuals: Residuals) -> Tensor:
+        """From the training rows: (n_test, n_units)."""
 
-    def pull_back(self, units: slice, gradient: Tensor) -> Tensor | None: ...
+    def pull_back(self, units: slice, gradient: Tensor) -> Tensor | None:
+        """The transpose of `predict`: (n_test, n_units) -> (n_train, n_units)."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,9 @@ def score_fold(
     tested, trained = torch.zeros(2, n_blocks + 1, responses.n_units, device=device)
     null_variance = tested.new_zeros(responses.n_units)
     basis = nuisance.within(torch.from_numpy(fold.test_rows).to(device))
-    for units, training, recorded in _recorded(responses, fold, nuisance, basis):
-        influences, gradients = [], []
-        predicted = _without(basis, readout.predict(units, training)).split(lengths)
+    for residuals, recorded in _recorded(responses, fold, nuisance, basis):
+        units, influences, gradients = residuals.units, [], []
+        predicted = _without(basis, readout.predict(residuals)).split(lengths)
         for guess, truth, weight in zip(predicted, recorded, fold.weights, strict=True):
             scale = _normalise(guess) * weight
             products = guess * truth
@@ -77,12 +79,12 @@ def score_fold(
             spread = (guess.square() + truth.square()).mul_(0.5).sub_(1 / len(guess))
             influences.append(products.addcmul_(spread, r, value=-1).mul_(weight))
             gradients.append(torch.addcmul(truth, guess, r, value=-1).mul_(scale))
-        sums = tested.new_zeros(n_blocks + 1, training.shape[1])
+        sums = tested.new_zeros(n_blocks + 1, residuals.responses.shape[1])
         tested[:, units] = sums.index_add(0, of_test, torch.cat(influences))
         trains_on_blocks = bool((of_train < n_blocks).any())
         pulled = readout.pull_back(units, torch.cat(gradients)) if trains_on_blocks else None
         if pulled is not None:
-            trained[:, units] = sums.index_add_(0, of_train, pulled.mul_(training))
+            trained[:, units] = sums.index_add_(0, of_train, pulled.mul_(residuals.training))
     shares = (torch.tensor(fold.weights) / torch.tensor(lengths)).repeat_interleave(
         torch.tensor(lengths)
     )
@@ -97,25 +99,24 @@ def summed_r(
     r_sum = responses.weights.new_zeros(len(readouts), responses.n_units)
     lengths = [len(segment) for segment in fold.test]
     basis = nuisance.within(torch.from_numpy(fold.test_rows).to(r_sum.device))
-    for units, training, recorded in _recorded(responses, fold, nuisance, basis):
+    for residuals, recorded in _recorded(responses, fold, nuisance, basis):
         for index, readout in enumerate(readouts):
-            predicted = _without(basis, readout.predict(units, training)).split(lengths)
+            predicted = _without(basis, readout.predict(residuals)).split(lengths)
             for guess, truth, weight in zip(predicted, recorded, fold.weights, strict=True):
-                r_sum[index, units] += weight * _centre(guess) * guess.mul_(truth).sum(0)
+                r_sum[index, residuals.units] += weight * _centre(guess) * guess.mul_(truth).sum(0)
     return r_sum.cpu()
 
 
 def _recorded(
     responses: Responses, fold: Fold, nuisance: Nuisance, basis: Tensor
-) -> Iterator[tuple[slice, Tensor, Sequence[Tensor]]]:
-    """Per chunk of units, its training residuals, and each test segment's at unit length."""
+) -> Iterator[tuple[Residuals, Sequence[Tensor]]]:
+    """Per chunk of units, its residuals, and each test segment's at unit length."""
     train, test = (torch.from_numpy(rows).to(basis.device) for rows in (fold.train, fold.test_rows))
-    for units, chunk in responses.chunks():
-        training, held_out = nuisance.response_residuals(chunk, train, test)
-        recorded = _without(basis, held_out).split([len(segment) for segment in fold.test])
+    for residuals in nuisance.residuals(responses, train):
+        recorded = _without(basis, residuals.at(test)).split([len(rows) for rows in fold.test])
         for truth in recorded:
             _normalise(truth)
-        yield units, training, recorded
+        yield residuals, recorded
 
 
 def _without(basis: Tensor, values: Tensor) -> Tensor:

@@ -1,18 +1,20 @@
-"""Inner-fold squared error under each penalty. No function here reads a test row.
+"""Inner-fold squared error under every penalty, from one eigendecomposition per training set.
 
-Errors leave out the validation responses' own sum of squares, which no choice changes.
+No test row has a say. Errors leave out the validation responses' own sum of squares, which no
+choice changes.
 """
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from brainbench.compute import matmul
 from brainbench.encoding.folds import Fold
+from brainbench.encoding.matrices import gram
+from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.ridge import Predictors, Spectrum, System
+from brainbench.encoding.systems import Spectrum, System
 
 # Eigenvalues closer than this, relatively, count as equal in `_split_products`. It balances the
 # error of that (its square) against float32 cancellation (epsilon over it).
@@ -36,90 +38,54 @@ class _Band:
         return torch.cat([rows @ values[columns] for rows, columns in self._stripes])
 
 
+def pooled_errors(
+    predictors: Predictors, responses: Responses, folds: Sequence[Fold], penalties: Tensor
+) -> Tensor:
+    """(n_folds, n_penalties), summed over units by their weights.
+
+    With f = 1 / (eigenvalues + penalty), P = Spectrum.at(validation) and z = Spectrum.lifted(y),
+    a unit's error is f' ((P'P) * zz') f - 2 f . (z * P' y_validation).
+    """
+    errors, pooled = penalties.new_zeros(len(folds), len(penalties)).double(), responses.pooled
+    for train, validations in training_sets(predictors, folds):
+        spectrum = Spectrum(System.of(predictors, train))
+        gains = _gains(spectrum.values, penalties)[0].double()
+        moments = [(index, *spectrum.moments(rows)) for index, rows in validations]
+        for residuals in predictors.nuisance.residuals(pooled, train):
+            scale = pooled.weights[residuals.units].sqrt()
+            rotated = spectrum.lifted(residuals).mul_(scale)
+            spread = gram([rotated])
+            for index, overlap, product in moments:
+                linear = (product(residuals).mul_(rotated) @ scale).double()
+                quadratic = gains @ (overlap * spread).double()
+                errors[index] += (gains * (quadratic - 2 * linear)).sum(1)
+    return errors
+
+
 def unit_errors(
     predictors: Predictors, responses: Responses, folds: Sequence[Fold], penalties: Tensor
 ) -> Tensor:
-    """Every penalty at once, from one eigendecomposition: (n_folds, n_penalties, n_units).
-
-    With f = 1 / (eigenvalues + penalty), P = Spectrum.at(validation) and z = basis' y, the error
-    is f' ((P'P) * zz') f - 2 f . (z * P' y_validation).
-    """
+    """`pooled_errors` for each unit alone: (n_folds, n_penalties, n_units)."""
     errors = penalties.new_zeros(len(folds), len(penalties), responses.n_units)
-    for train, validations in _training_sets(predictors, folds):
+    for train, validations in training_sets(predictors, folds):
         spectrum = Spectrum(System.of(predictors, train))
         gains, shifted_gains = _gains(spectrum.values, penalties)
-        basis = spectrum.basis.T.contiguous()
-        projections = [spectrum.at(rows).T.contiguous() for _, rows in validations]
-        splits = [_split_products(matmul(p, p.T), spectrum.values, penalties) for p in projections]
-        for units, training, recorded in _residuals(predictors, responses, train, validations):
-            rotated = matmul(basis, training)
-            for (index, _), truth, projection, (close, distant) in zip(
-                validations, recorded, projections, splits, strict=True
-            ):
-                errors[index, :, units] += (
+        terms = []
+        for index, rows in validations:
+            overlap, product = spectrum.moments(rows)
+            terms.append((index, *_split_products(overlap, spectrum.values, penalties), product))
+        for residuals in predictors.nuisance.residuals(responses, train):
+            rotated = spectrum.lifted(residuals)
+            for index, close, distant, product in terms:
+                errors[index, :, residuals.units] += (
                     gains.square() @ close.times(rotated).mul_(rotated)
                     + 2 * shifted_gains @ matmul(distant, rotated).mul_(rotated)
-                    - 2 * gains @ matmul(projection, truth).mul_(rotated)
+                    - 2 * gains @ product(residuals).mul_(rotated)
                 )
     return errors
 
 
-def pooled_errors(
-    predictors: Predictors, responses: Responses, folds: Sequence[Fold], penalties: Tensor
-) -> Tensor:
-    """(n_folds, n_penalties), summed over units by their weights."""
-    pooled = responses.pooled
-    return unit_errors(predictors, pooled, folds, penalties).double() @ pooled.weights.double()
-
-
-def pooled_errors_nearby(
-    predictors: Predictors,
-    responses: Responses,
-    folds: Sequence[Fold],
-    penalties: Sequence[float],
-    starts: Sequence[int],
-) -> Tensor:
-    """`pooled_errors` along each fold's walk downhill from its start; infinite elsewhere.
-
-    A Cholesky factor for each of a few penalties is far cheaper than an eigendecomposition.
-    """
-    errors = np.full((len(folds), len(penalties)), np.inf)
-    steps, best = np.arange(len(penalties)), np.array(starts)
-    while (wanted := np.isinf(errors) & (np.abs(steps - best[:, None]) <= 1)).any():
-        errors[wanted] = _errors_at(predictors, responses.pooled, folds, penalties, wanted)[wanted]
-        best = errors.argmin(1)
-    return torch.from_numpy(errors)
-
-
-def _errors_at(
-    predictors: Predictors,
-    responses: Responses,
-    folds: Sequence[Fold],
-    penalties: Sequence[float],
-    wanted: np.ndarray,
-) -> np.ndarray:
-    errors = np.zeros(wanted.shape)
-    for train, uses in _training_sets(predictors, folds):
-        if not (validations := [use for use in uses if wanted[use[0]].any()]):
-            continue
-        system = System.of(predictors, train)
-        crosses = [system.cross(rows) for _, rows in validations]
-        steps = np.flatnonzero(wanted[[index for index, _ in validations]].any(0))
-        solvers = {step: system.solver(penalties[step]) for step in steps.tolist()}
-        for units, training, recorded in _residuals(predictors, responses, train, validations):
-            lifted = system.lifted(training)
-            for step, solve in solvers.items():
-                solved = solve(lifted)
-                for (index, _), cross, truth in zip(validations, crosses, recorded, strict=True):
-                    if wanted[index, step]:
-                        predicted = matmul(cross, solved)
-                        per_unit = torch.add(predicted, truth, alpha=-2).mul_(predicted).sum(0)
-                        errors[index, step] += float(per_unit @ responses.weights[units])
-    # A failed solve is the worst of outcomes, and must not look like a penalty still to be tried.
-    return np.nan_to_num(errors, nan=np.finfo(float).max)
-
-
-def _training_sets(
+def training_sets(
     predictors: Predictors, folds: Sequence[Fold]
 ) -> Iterator[tuple[Tensor, Validations]]:
     """Each distinct inner training set once: (test a, validate b) shares it with (b, a)."""
@@ -129,16 +95,6 @@ def _training_sets(
             _, validations = uses.setdefault(train.tobytes(), (predictors.rows(train), []))
             validations.append((index, predictors.rows(validation)))
     yield from uses.values()
-
-
-def _residuals(
-    predictors: Predictors, responses: Responses, train: Tensor, validations: Validations
-) -> Iterator[tuple[slice, Tensor, list[Tensor]]]:
-    for units, chunk in responses.chunks():
-        training, *recorded = predictors.nuisance.response_residuals(
-            chunk, train, *(rows for _, rows in validations)
-        )
-        yield units, training, recorded
 
 
 def _gains(values: Tensor, penalties: Tensor) -> tuple[Tensor, Tensor]:
