@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from brainbench.models.features import read_stimulus
+from brainbench.models.features import read_stimuli
 from brainbench.models.in_memory import wrap_loaded
 from brainbench.models.likelihood import pseudo_nats, word_losses
 from brainbench.models.loading import load_model, load_untrained
@@ -56,7 +56,7 @@ def test_kind_features_and_loss_are_the_models_own(group, name, tmp_path):
     ids = torch.tensor([[0, *encoded] if kind == "causal" else encoded])
     last_two = slice(-2, None) if tokenizer.mask_token_id is None else slice(-3, -1)
     layers = range(DEPTH + 1)
-    reading = read_stimulus(model, STIMULUS, STANDARD, layers, with_losses=kind == "causal")
+    reading = read_stimuli(model, [STIMULUS], STANDARD, layers, with_losses=kind == "causal")[0]
     assert len(model.probe_states()) == len(layers)
     for layer, state in zip(layers, own_states(network, name, ids), strict=True):
         found = reading.layers[layer][-2:]
@@ -64,7 +64,7 @@ def test_kind_features_and_loss_are_the_models_own(group, name, tmp_path):
     losses = reading.losses
     if kind == "masked":
         windows = tokenize_windows(model, STIMULUS, STANDARD)
-        losses = word_losses(model, STIMULUS, windows, pseudo_nats(model, windows))
+        losses = word_losses(model, [STIMULUS], [windows], pseudo_nats(model, windows))[0]
     if model.has_head:
         expected = own_nats(network, tokenizer, ids)[-2:]
         np.testing.assert_allclose(losses[-2:, 0], expected, rtol=1e-4)

@@ -10,7 +10,7 @@ from brainbench.alignment.resampling import resample, resampling
 from brainbench.datasets.demo import demo_datasets
 from brainbench.errors import ModelError
 from brainbench.models import batching
-from brainbench.models.features import read_stimulus, static_vectors
+from brainbench.models.features import read_stimuli, static_vectors
 from brainbench.models.in_memory import wrap_loaded
 from brainbench.models.language_model import LanguageModel
 from brainbench.models.likelihood import pseudo_nats, word_losses
@@ -39,12 +39,12 @@ def spoken(words, volumes, language="en"):
 
 
 def words_of(model, stimulus, protocol=STANDARD, layer=2, **options):
-    return read_stimulus(model, stimulus, protocol, [layer], **options).layers[layer]
+    return read_stimuli(model, [stimulus], protocol, [layer], **options)[0].layers[layer]
 
 
 def volumes_of(model, stimulus, protocol=STANDARD, layer=2, **options):
     found = words_of(
-        model, stimulus, protocol, layer, mixing=resampling(stimulus, protocol), **options
+        model, stimulus, protocol, layer, mixings=[resampling(stimulus, protocol)], **options
     )
     return found.reshape(stimulus.n_volumes, -1)
 
@@ -52,9 +52,9 @@ def volumes_of(model, stimulus, protocol=STANDARD, layer=2, **options):
 @pytest.mark.parametrize("family", ["gpt2", "llama", "bert", "t5", "byt5"])
 def test_features_are_the_same_alone_and_in_any_batch(tiny, family, monkeypatch):
     model = load(tiny(family))
-    together = read_stimulus(model, ENGLISH, STANDARD, LAYERS, draw=1).layers
+    together = read_stimuli(model, [ENGLISH], STANDARD, LAYERS, draw=1)[0].layers
     monkeypatch.setitem(batching._TOKENS_PER_BATCH, "cpu", 1)
-    alone = read_stimulus(model, ENGLISH, STANDARD, LAYERS, draw=1).layers
+    alone = read_stimuli(model, [ENGLISH], STANDARD, LAYERS, draw=1)[0].layers
     assert list(together) == LAYERS
     for layer, values in together.items():
         np.testing.assert_allclose(values, alone[layer], atol=2e-5)
@@ -154,7 +154,7 @@ def test_a_sentence_is_read_with_its_own_passage_only_up_to_twenty_words():
 def test_causal_loss_equals_transformers_own(tiny, family, protocol):
     model, words = load(tiny(family)), ENGLISH.words[:15]
     stimulus, text = spoken(words, [i // 4 for i in range(15)]), " " + " ".join(words)
-    losses = read_stimulus(model, stimulus, protocol, [], with_losses=True).losses
+    losses = read_stimuli(model, [stimulus], protocol, [], with_losses=True)[0].losses
     ids = torch.tensor([[0, *model.tokenizer(text, add_special_tokens=False)["input_ids"]]])
     nats, n_tokens, n_bytes = losses.sum(0)
     assert (n_tokens, n_bytes) == (ids.shape[1] - 1, len(text))
@@ -164,7 +164,7 @@ def test_causal_loss_equals_transformers_own(tiny, family, protocol):
 def test_pseudo_likelihood_hides_the_later_pieces_of_a_word(tiny):
     model, stimulus = load(tiny("bert")), spoken(["the", "xqz", "man"], [0, 1, 1])
     windows = tokenize_windows(model, stimulus, STANDARD)[1:]
-    losses = word_losses(model, stimulus, windows, pseudo_nats(model, windows))
+    losses = word_losses(model, [stimulus], [windows], pseudo_nats(model, windows))[0]
     ids, expected = torch.tensor(model.tokenizer("the xqz man")["input_ids"]), 0
     for position, word_end in ((2, 5), (3, 5), (4, 5), (5, 6)):
         masked = ids.clone()
@@ -248,7 +248,7 @@ def test_merlins_scramble_crosses_trs_and_that_of_long_does_not(tiny):
 def test_a_batch_that_runs_out_of_memory_is_retried_smaller():
     network, tokenizer = tiny_models.build("gpt2")
     model, limit = load_model(wrap_loaded(network, tokenizer)), [10**9]
-    expected = read_stimulus(model, ENGLISH, STANDARD, LAYERS, with_losses=True)
+    expected = read_stimuli(model, [ENGLISH], STANDARD, LAYERS, with_losses=True)[0]
 
     def refuse_large(_, inputs):
         if inputs[0].numel() > limit[0]:
@@ -256,9 +256,9 @@ def test_a_batch_that_runs_out_of_memory_is_retried_smaller():
 
     network.get_input_embeddings().register_forward_pre_hook(refuse_large)
     limit[0] = 70
-    found = read_stimulus(model, ENGLISH, STANDARD, LAYERS, with_losses=True)
+    found = read_stimuli(model, [ENGLISH], STANDARD, LAYERS, with_losses=True)[0]
     np.testing.assert_allclose(found.layers[2], expected.layers[2], atol=2e-5)
     np.testing.assert_allclose(found.losses, expected.losses, rtol=1e-5)
     limit[0] = 5
     with pytest.raises(ModelError, match="single input"):
-        read_stimulus(model, ENGLISH, STANDARD, LAYERS)
+        read_stimuli(model, [ENGLISH], STANDARD, LAYERS)[0]

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 import torch
 
+from brainbench.alignment.resampling import resampling
 from brainbench.models import shortcuts
-from brainbench.models.features import read_stimulus
+from brainbench.models.features import read_stimuli
 from brainbench.models.in_memory import wrap_loaded
+from brainbench.models.likelihood import pseudo_nats
 from brainbench.models.loading import load_model
 from brainbench.models.shortcuts import Shortcut, find_shortcut
+from brainbench.models.window_tokens import tokenize_windows
 from brainbench.protocol import LONG, MERLIN2022, NEGI2025, STANDARD
 from tests.support import architectures
 from tests.support.architectures import DEPTH, GROUPS
@@ -25,7 +28,7 @@ def loaded(name, group="causal"):
 
 def assert_as_plain(model, top, protocol=STANDARD, **options):
     short, plain = (
-        read_stimulus(own, STORY, protocol, range(top + 1), **options)
+        read_stimuli(own, [STORY], protocol, range(top + 1), **options)[0]
         for own in (model, replace(model, is_altered=True))
     )
     for layer, expected in plain.layers.items():
@@ -68,7 +71,7 @@ def test_upper_blocks_and_all_that_follows_attention_are_spared(name, group, n_n
     calls = []
     for part in shortcut.blocks[1].children():
         part.register_forward_hook(lambda *_: calls.append(1))
-    read_stimulus(model, STORY, STANDARD, [1])
+    read_stimuli(model, [STORY], STANDARD, [1])[0]
     assert not calls
     assert not any("forward" in vars(module) for module in model.network.modules())
 
@@ -85,7 +88,7 @@ def test_a_callers_hook_sees_every_token():
     network.transformer.h[-1].mlp.register_forward_hook(centre)
     model = load_model(wrap_loaded(network, tokenizer))
     seen.clear()
-    read_stimulus(model, STORY, STANDARD, [1])
+    read_stimuli(model, [STORY], STANDARD, [1])[0]
     assert seen
     assert_as_plain(model, DEPTH)
     assert all(seen)
@@ -107,3 +110,35 @@ def test_no_block_is_skipped_if_it_changes_a_lower_layer():
     norm.forward = lambda states: torch.nn.LayerNorm.forward(norm, states.mul_(2))
     with model.inference():
         assert find_shortcut(model, DEPTH - 1) == Shortcut()
+
+
+@pytest.mark.parametrize("name", GROUPS["masked"][0])
+def test_pseudo_likelihood_is_as_without_shortcuts(name):
+    model = loaded(name, "masked")
+    windows = tokenize_windows(model, STORY, STANDARD)[:2]
+    short, plain = (pseudo_nats(own, windows) for own in (model, replace(model, is_altered=True)))
+    np.testing.assert_allclose(np.concat(short), np.concat(plain), rtol=1e-4)
+
+
+@pytest.mark.parametrize("protocol", [STANDARD, MERLIN2022, NEGI2025, LONG], ids=lambda p: p.name)
+def test_runs_read_together_are_as_each_read_alone(protocol):
+    model, other = loaded("gpt2"), story(np.random.default_rng(1), 11, vocabulary=["the", "of"])
+    stimuli = [STORY, other, replace(STORY, onsets=STORY.onsets + 0.3)]
+
+    def read(own):
+        mixings = [resampling(stimulus, protocol) for stimulus in own]
+        return read_stimuli(model, own, protocol, [0, DEPTH], mixings, with_losses=True)
+
+    for stimulus, together in zip(stimuli, read(stimuli), strict=True):
+        (alone,) = read([stimulus])
+        torch.testing.assert_close(together.layers, alone.layers, atol=1e-4, rtol=1e-4)
+        np.testing.assert_allclose(together.losses, alone.losses, rtol=1e-4)
+
+
+def test_equal_windows_are_read_once():
+    model, n_tokens = replace(loaded("gpt2"), is_altered=True), []
+    embeddings = model.network.get_input_embeddings()
+    embeddings.register_forward_pre_hook(lambda _, inputs: n_tokens.append(inputs[0].numel()))
+    read_stimuli(model, [STORY, replace(STORY, onsets=STORY.onsets + 0.3)], NEGI2025, [1])
+    distinct = {tuple(window.tokens.ids) for window in tokenize_windows(model, STORY, NEGI2025)}
+    assert sum(n_tokens) == sum(map(len, distinct))

@@ -16,13 +16,13 @@ from tests.support import processes, tiny_models
 @pytest.fixture
 def passes(monkeypatch):
     """Counts the runs that a model is made to read."""
-    calls, original = [], extraction.read_stimulus
+    calls, original = [], extraction.read_stimuli
 
     def counted(*arguments, **options):
-        calls.append(arguments[1])
+        calls.extend(arguments[1])
         return original(*arguments, **options)
 
-    monkeypatch.setattr(extraction, "read_stimulus", counted)
+    monkeypatch.setattr(extraction, "read_stimuli", counted)
     return calls
 
 

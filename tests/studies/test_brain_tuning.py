@@ -9,7 +9,7 @@ import transformers
 
 import brainbench
 from brainbench.alignment.resampling import add_delays, delay_indices, lanczos
-from brainbench.models.features import read_stimulus
+from brainbench.models.features import read_stimuli
 from brainbench.models.loading import load_for_training
 from brainbench.models.source import resolve_model
 from brainbench.protocol import NEGI2025, STANDARD
@@ -69,7 +69,7 @@ def test_batches_give_what_scoring_gives_for_the_whole_story_and_gradients_reach
     volumes = [volume for volume in range(110) if volume not in censored]
     batches = make_batches(model, Stretch(stimulus, volumes, torch.randn(len(volumes), 6)))
     assert len(batches) == 4 and max(map(len, batches)) <= 32
-    words = read_stimulus(model, stimulus, NEGI2025, [2]).layers[2]
+    words = read_stimuli(model, [stimulus], NEGI2025, [2])[0].layers[2]
     design = add_delays(
         torch.from_numpy(lanczos(stimulus) @ words),
         delay_indices([110], [range(110)], (1, 2, 3, 4)),

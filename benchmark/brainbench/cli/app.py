@@ -1,6 +1,8 @@
 """The `brainbench` command. Commands import heavy libraries only when they run."""
 
+import atexit
 import codecs
+import gc
 import io
 import json
 import sys
@@ -63,6 +65,9 @@ def _as_escapes(error: UnicodeError) -> tuple[str, int]:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # The garbage collector would walk all of torch many times as it is imported, and once at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     codecs.register_error("json-escapes", _as_escapes)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="json-escapes")

@@ -78,7 +78,7 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         self._factors, self._shape = [part.cpu().numpy() for part in factors], targets.shape[1:]
         self._means = x_mean.cpu().numpy(), y_mean.cpu().numpy()
         self.intercept_ = self._at(np.zeros_like(features[:1]))[0]
-        vars(self).pop("coef_", None)
+        self.__dict__.pop("coef_", None)
         return self
 
     @cached_property

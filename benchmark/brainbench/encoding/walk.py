@@ -46,7 +46,7 @@ def _errors_at(
         if not (needed := [use for use in uses if wanted[use[0]].any()]):
             continue
         indices, validations = zip(*needed, strict=True)
-        steps = np.flatnonzero(wanted[list(indices)].any(0))
+        steps = np.flatnonzero(wanted[list(indices)].any(0)).tolist()
         system, tried = System.of(predictors, train), [penalties[step] for step in steps]
         if isinstance(system, Primal):
             found = _from_products(predictors, system, responses, validations, tried)

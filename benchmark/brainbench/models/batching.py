@@ -1,6 +1,7 @@
 """Runs a model over many sequences in batches whose size suits the device."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -10,11 +11,45 @@ from torch import Tensor
 
 from brainbench.compute import is_out_of_memory
 from brainbench.errors import ModelError
+from brainbench.models.window_tokens import TokenizedWindow
 from brainbench.progress import track
 
 # On a CPU, larger batches only push the activations out of its cache.
 _TOKENS_PER_BATCH = {"cpu": 1024, "mps": 4096}
 _TOKENS_PER_GPU_BATCH = 16384
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Equally long `windows`, their `indices` among all, and each one's row of `ids`."""
+
+    windows: list[TokenizedWindow]
+    indices: list[int]
+    rows: np.ndarray
+    ids: Tensor
+
+    def flat(self, windows: np.ndarray, positions: np.ndarray) -> Tensor:
+        """Where these windows' tokens lie among the flattened ids."""
+        return torch.from_numpy(self.rows[windows] * self.ids.shape[1] + positions)
+
+
+def run_on_windows(
+    windows: Sequence[TokenizedWindow], process: Callable[[Batch], None], device: torch.device
+) -> None:
+    """Windows of the same tokens share a row."""
+    by_ids: dict[bytes, list[int]] = {}
+    for index, window in enumerate(windows):
+        by_ids.setdefault(window.tokens.ids.tobytes(), []).append(index)
+    equals = list(by_ids.values())
+    distinct = [windows[first].tokens.ids for first, *_ in equals]
+
+    def gather(batch: list[int]) -> None:
+        indices = [index for row in batch for index in equals[row]]
+        rows = np.repeat(np.arange(len(batch)), [len(equals[row]) for row in batch])
+        ids = torch.from_numpy(np.stack([distinct[row] for row in batch])).to(device)
+        process(Batch([windows[index] for index in indices], indices, rows, ids))
+
+    run_in_batches(list(map(len, distinct)), gather, device, "Reading")
 
 
 def run_in_batches(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -10,12 +11,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from brainbench.models.batching import run_in_batches
+from brainbench.models.batching import Batch, run_on_windows
 from brainbench.models.language_model import LanguageModel
 from brainbench.models.likelihood import Nats, causal_nats, predicting_tokens, word_losses
 from brainbench.models.shortcuts import Shortcut, find_shortcut
 from brainbench.models.tokens import tokenize_alone
-from brainbench.models.window_tokens import TokenizedWindow, tokenize_windows
+from brainbench.models.window_tokens import tokenize_windows
 from brainbench.protocol import Protocol
 from brainbench.stimulus import Stimulus
 
@@ -30,35 +31,39 @@ class Reading:
     losses: NDArray[np.float64] | None
 
 
-def read_stimulus(
+def read_stimuli(
     model: LanguageModel,
-    stimulus: Stimulus,
+    stimuli: Sequence[Stimulus],
     protocol: Protocol,
     layers: Sequence[int],
-    mixing: sparse.csc_array | None = None,
+    mixings: Sequence[sparse.csc_array] | None = None,
     *,
     draw: int | None = None,
     with_losses: bool = False,
-) -> Reading:
-    """Run the model over one run's windows. Only a causal model gives losses from that pass.
+) -> list[Reading]:
+    """Run the model over some runs' windows. Only a causal model gives losses from that pass.
 
-    `mixing` (n_outputs, n_slots * n_words) is applied to the word vectors as they come, so that
-    they are never all in memory. Without it, each word's own vector is returned.
+    Runs share batches, which fills them, and equal windows are read once. A run's mixing
+    (n_outputs, n_slots * n_words) is applied to the word vectors as they come, so that they are
+    never all in memory. Without one, each word's own vector is returned.
     """
-    windows, n_words = tokenize_windows(model, stimulus, protocol, draw), len(stimulus.words)
-    weights = (
-        sparse.eye_array(n_words, protocol.n_slots * n_words).tocsc() if mixing is None else mixing
-    )
+    per_run = [tokenize_windows(model, stimulus, protocol, draw) for stimulus in stimuli]
+    counts = [len(stimulus.words) for stimulus in stimuli]
+    mixings = mixings or [sparse.eye_array(n, protocol.n_slots * n).tocsc() for n in counts]
+    weights, windows = sparse.block_diag(mixings, "csc"), list(chain(*per_run))
+    starts = protocol.n_slots * np.cumsum([0, *counts[:-1]])
+    runs = zip(per_run, counts, starts, strict=True)
+    vectors = [start + window.vector_indices(n) for own, n, start in runs for window in own]
     nats = dict.fromkeys(range(len(windows)), np.zeros(0))
     outputs: dict[int, Features] = {}
 
-    def process(batch: list[int], shortcut: Shortcut) -> None:
-        own = [windows[index] for index in batch]
-        rows, tokens, matrix = _token_weights(own, weights, protocol, n_words)
-        losses, states = _read_tokens(model, own, tokens, layers, with_losses, shortcut)
+    def process(batch: Batch, shortcut: Shortcut) -> None:
+        mixing = weights[:, np.concat([vectors[index] for index in batch.indices])]
+        rows, tokens, matrix = _token_weights(batch, mixing, protocol)
+        losses, states = _read_tokens(model, batch, tokens, layers, with_losses, shortcut)
         # All is computed before any is added, since a batch may run out of memory and be redone.
         mixed = {k: (matrix.to(v.device) @ v.float()).cpu().numpy() for k, v in states.items()}
-        nats.update(zip(batch, losses, strict=with_losses))
+        nats.update(zip(batch.indices, losses, strict=with_losses))
         for layer, values in mixed.items():
             if layer not in outputs:
                 outputs[layer] = np.zeros((weights.shape[0], values.shape[1]), dtype=np.float32)
@@ -66,11 +71,14 @@ def read_stimulus(
 
     with model.inference():
         found = find_shortcut(model, None if with_losses else max(layers, default=0))
-        lengths = [len(window.tokens) for window in windows]
-        run_in_batches(lengths, partial(process, shortcut=found), model.device, "Reading")
+        run_on_windows(windows, partial(process, shortcut=found), model.device)
     model.check_finite([*nats.values(), *outputs.values()])
-    losses = word_losses(model, stimulus, windows, [*nats.values()]) if with_losses else None
-    return Reading(outputs, losses)
+    losses = word_losses(model, stimuli, per_run, [*nats.values()]) if with_losses else None
+    edges = pairwise(np.cumsum([0, *(mixing.shape[0] for mixing in mixings)]))
+    return [
+        Reading({k: v[start:stop] for k, v in outputs.items()}, losses[run] if losses else None)
+        for run, (start, stop) in enumerate(edges)
+    ]
 
 
 def static_vectors(model: LanguageModel, stimulus: Stimulus, protocol: Protocol) -> Features:
@@ -90,37 +98,33 @@ def static_vectors(model: LanguageModel, stimulus: Stimulus, protocol: Protocol)
 
 
 def _token_weights(
-    windows: Sequence[TokenizedWindow], mixing: sparse.csc_array, protocol: Protocol, n_words: int
+    batch: Batch, mixing: sparse.csc_array, protocol: Protocol
 ) -> tuple[np.ndarray, Tensor, Tensor]:
     """The outputs that a batch feeds, the tokens that feed them, and the weights between them."""
-    blocks = [sparse.coo_array(window.pooling(protocol.word_vector)) for window in windows]
-    pooling = sparse.block_diag(blocks, "csr")
-    indices = np.concat([window.vector_indices(n_words) for window in windows])
-    product = sparse.csr_array(mixing[:, indices] @ pooling)
-    rows, tokens = np.flatnonzero(np.diff(product.indptr)), np.unique(product.indices)
-    matrix = product[rows][:, tokens].toarray().astype(np.float32)
-    return rows, torch.from_numpy(tokens).long(), torch.from_numpy(matrix)
+    blocks = [sparse.coo_array(window.pooling(protocol.word_vector)) for window in batch.windows]
+    product = sparse.csr_array(mixing @ sparse.block_diag(blocks, "csr"))
+    rows, used = np.flatnonzero(np.diff(product.indptr)), np.unique(product.indices)
+    matrix = product[rows][:, used].toarray().astype(np.float32)
+    return rows, batch.flat(*np.divmod(used, batch.ids.shape[1])), torch.from_numpy(matrix)
 
 
 def _read_tokens(
     model: LanguageModel,
-    windows: Sequence[TokenizedWindow],
+    batch: Batch,
     tokens: Tensor,
     layers: Sequence[int],
     with_losses: bool,
     shortcut: Shortcut,
 ) -> tuple[Nats, dict[int, Tensor]]:
-    """A batch's losses, and each layer's states at `tokens`, which index the flattened batch."""
-    ids = torch.from_numpy(np.stack([window.tokens.ids for window in windows])).to(model.device)
-    read = torch.cat([tokens, predicting_tokens(windows)]).unique() if with_losses else tokens
-    with shortcut.taken(ids.shape, read):
+    """A batch's losses, and each layer's states at `tokens`, which index the flattened ids."""
+
+    def compute() -> list[Tensor]:
         if with_losses:
-            nats, states = causal_nats(model, ids, windows)
+            nats, states = causal_nats(model, batch)
         else:
-            nats, states = [], model.hidden_states(ids)
-    kept = {k: states[k].flatten(0, 1)[tokens.to(states[k].device)] for k in layers}
-    if shortcut.narrowed and (
-        any(np.isnan(own).any() for own in nats) or any(v.isnan().any() for v in kept.values())
-    ):
-        return _read_tokens(model, windows, tokens, layers, with_losses, Shortcut())
-    return nats, kept
+            nats, states = [], model.hidden_states(batch.ids)
+        return [*(states[k].flatten(0, 1)[tokens.to(states[k].device)] for k in layers), *nats]
+
+    read = torch.cat([tokens, predicting_tokens(batch)]) if with_losses else tokens
+    found = shortcut.run(compute, batch.ids.shape, read.unique())
+    return [own.numpy() for own in found[len(layers) :]], dict(zip(layers, found, strict=False))

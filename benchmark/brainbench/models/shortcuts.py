@@ -27,12 +27,19 @@ class Shortcut:
     n_run: int = 0
     narrowed: Sequence[nn.Module] = ()
 
+    def run(
+        self, compute: Callable[[], list[Tensor]], shape: torch.Size, read: Tensor
+    ) -> list[Tensor]:
+        """`compute` makes one pass over ids of this shape. `read` indexes the flattened ids.
+
+        Unread tokens get NaN, so a pass that does use them is found out, and made again whole.
+        """
+        with self.taken(shape, read):
+            found = compute()
+        return compute() if self.narrowed and any(v.isnan().any() for v in found) else found
+
     @contextmanager
     def taken(self, shape: torch.Size, read: Tensor) -> Iterator[None]:
-        """For one pass over ids of this shape. `read` indexes the flattened ids.
-
-        Unread tokens get NaN, so a model that does use them cannot give a wrong number.
-        """
         forwards: dict[nn.Module, Callable[..., Any]] = {
             layer: partial(_at_tokens, layer.forward, shape, read) for layer in self.narrowed
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,12 +63,12 @@ class ModelFeatures:
         return replace(self, condition=condition, layers=tuple(sorted(set(kept))))
 
     def __call__(self, stimulus: Stimulus) -> Mapping[int, NDArray[np.float32]]:
-        self.fill(stimulus)
+        self.fill([stimulus])
         return _StoredLayers(self._entries(stimulus))
 
     def losses(self, stimulus: Stimulus) -> NDArray[np.float64]:
         """(n_words, 3): nats, tokens and bytes."""
-        replace(self, layers=()).fill(stimulus, with_losses=True)
+        replace(self, layers=()).fill([stimulus], with_losses=True)
         return self._losses_entry(stimulus).read(_VALUES)
 
     def word_vectors(self, stimulus: Stimulus) -> NDArray[np.float32]:
@@ -75,12 +76,11 @@ class ModelFeatures:
         (layer,) = self.layers
         entry = Cached("features", self._reading(stimulus), layer, "words")
         if not entry.is_intact():
-            from brainbench.models.features import read_stimulus
+            from brainbench.models.features import read_stimuli
 
             protocol = self.protocol.applied_to(stimulus)
-            entry.write(
-                {_VALUES: read_stimulus(self._model(), stimulus, protocol, [layer]).layers[layer]}
-            )
+            (reading,) = read_stimuli(self._model(), [stimulus], protocol, [layer])
+            entry.write({_VALUES: reading.layers[layer]})
         return entry.read(_VALUES)
 
     def least_context(self, stimulus: Stimulus) -> int:
@@ -94,40 +94,65 @@ class ModelFeatures:
             entry.write({_VALUES: np.array(min(counts, default=self.protocol.window_size // 2))})
         return int(entry.read(_VALUES))
 
-    def fill(self, stimulus: Stimulus, with_losses: bool = False) -> None:
-        """Compute whatever is missing or damaged."""
-        missing = {
-            k: entry for k, entry in self._entries(stimulus).items() if not entry.is_intact()
-        }
-        needs_losses = with_losses and not self._losses_entry(stimulus).is_intact()
-        if not (missing or needs_losses):
-            return
-        from brainbench.alignment.resampling import resample, resampling
-        from brainbench.models import features, likelihood, window_tokens
+    def fill(self, stimuli: Sequence[Stimulus], with_losses: bool = False) -> None:
+        """Compute whatever is missing or damaged, for some of one dataset's stimuli."""
+        unscored = [s for s in stimuli if with_losses and not self._losses_entry(s).is_intact()]
+        unread, layers = [], set[int]()
+        for stimulus in stimuli:
+            missing = {k for k, entry in self._entries(stimulus).items() if not entry.is_intact()}
+            layers |= missing
+            if missing or (self.is_causal and any(stimulus is other for other in unscored)):
+                unread.append(stimulus)
+        if unread and self.condition == STATIC:
+            self._look_up(unread)
+        elif unread:
+            self._read(unread, sorted(layers), with_losses=self.is_causal and bool(unscored))
+        if unscored and not self.is_causal:
+            self._score_masked(unscored)
 
-        model, protocol = self._model(), self.protocol.applied_to(stimulus)
-        if self.condition == STATIC:
-            vectors = features.static_vectors(model, stimulus, protocol)
-            missing[0].write({_VALUES: resample(vectors, stimulus, protocol)})
-            return
-        draw = self.condition.draw if self.condition.name == "scrambled" else None
-        losses, in_same_pass = None, needs_losses and self.is_causal
-        if missing or in_same_pass:
-            mixing = resampling(stimulus, protocol)
-            reading = features.read_stimulus(
-                model, stimulus, protocol, [*missing], mixing, draw=draw, with_losses=in_same_pass
-            )
+    def _look_up(self, stimuli: Sequence[Stimulus]) -> None:
+        from brainbench.alignment.resampling import resample
+        from brainbench.models.features import static_vectors
+
+        for stimulus in stimuli:
+            protocol = self.protocol.applied_to(stimulus)
+            vectors = static_vectors(self._model(), stimulus, protocol)
+            self._entries(stimulus)[0].write({_VALUES: resample(vectors, stimulus, protocol)})
+
+    def _read(self, stimuli: Sequence[Stimulus], layers: list[int], with_losses: bool) -> None:
+        from brainbench.alignment.resampling import resampling
+        from brainbench.models.features import read_stimuli
+
+        model, protocol = self._model(), self.protocol.applied_to(stimuli[0])
+        mixings = [resampling(stimulus, protocol) for stimulus in stimuli]
+        readings = read_stimuli(
+            model, stimuli, protocol, layers, mixings, draw=self._draw, with_losses=with_losses
+        )
+        for stimulus, reading in zip(stimuli, readings, strict=True):
+            entries = self._entries(stimulus)
             for layer, values in reading.layers.items():
-                missing[layer].write({_VALUES: values.reshape(stimulus.n_volumes, -1)})
-            losses = reading.losses
-        if needs_losses and losses is None:
-            windows = window_tokens.tokenize_windows(model, stimulus, protocol, draw)
-            if self.sample is not None:
-                windows = [windows[index] for index in self.sample[stimulus.text_hash]]
-            nats = likelihood.pseudo_nats(model, windows)
-            losses = likelihood.word_losses(model, stimulus, windows, nats)
-        if losses is not None:
+                entries[layer].write({_VALUES: values.reshape(stimulus.n_volumes, -1)})
+            if reading.losses is not None:
+                self._losses_entry(stimulus).write({_VALUES: reading.losses})
+
+    def _score_masked(self, stimuli: Sequence[Stimulus]) -> None:
+        from brainbench.models.likelihood import pseudo_nats, word_losses
+        from brainbench.models.window_tokens import tokenize_windows
+
+        model, per_run = self._model(), []
+        for stimulus in stimuli:
+            own = tokenize_windows(model, stimulus, self.protocol.applied_to(stimulus), self._draw)
+            kept = range(len(own)) if self.sample is None else self.sample[stimulus.text_hash]
+            per_run.append([own[index] for index in kept])
+        nats = pseudo_nats(model, list(chain(*per_run)))
+        for stimulus, losses in zip(
+            stimuli, word_losses(model, stimuli, per_run, nats), strict=True
+        ):
             self._losses_entry(stimulus).write({_VALUES: losses})
+
+    @property
+    def _draw(self) -> int | None:
+        return self.condition.draw if self.condition.name == "scrambled" else None
 
     def _model(self) -> "LanguageModel":
         is_untrained = self.condition.name == "untrained"

@@ -160,9 +160,8 @@ def _score(
     model: ModelInfo, jobs: Sequence[DatasetJob], stages: Stages, listener: Listener | None
 ) -> tuple[dict[str, DatasetResult], Maps]:
     """The quickest dataset first."""
-    plans = sorted(
-        ((job, schedule(job)) for job in jobs), key=lambda plan: plan[0].setting.dataset.n_rows
-    )
+    by_size = sorted(jobs, key=lambda job: job.setting.dataset.n_rows)
+    plans = [(job, schedule(job, side_by_side=stages.executor is not None)) for job in by_size]
     total = sum(step.cost for _, phases in plans for phase in phases for step in phase.steps)
     results, maps = {}, dict[str, NDArray[np.float32]]()
     with overall(total) if total and stages.executor is None else nullcontext():

@@ -1,6 +1,7 @@
 """The one model that a process keeps in memory between jobs."""
 
 import gc
+import weakref
 from typing import TYPE_CHECKING
 
 from brainbench.models.source import ModelSource
@@ -26,9 +27,11 @@ def resident_model(source: ModelSource, untrained_seed: int | None = None) -> "L
 
 def release_model() -> None:
     if _resident:
-        _resident.clear()
         import torch
 
-        gc.collect()
+        network = weakref.ref(_resident.popitem()[1].network)
+        # A collection is slow, and only a network with reference cycles needs one.
+        if network() is not None:
+            gc.collect()
         # The next model is placed by the memory that the driver reports as free.
         torch.cuda.empty_cache()

@@ -1,18 +1,21 @@
 """The steps that a dataset's missing parts need, in order, each with a rough cost."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from brainbench.alignment.parts import ModelPart
 from brainbench.models.conditions import STATIC
 from brainbench.progress import portion
+from brainbench.protocol import Protocol
 from brainbench.run.cache import Cached
 from brainbench.run.dataset_job import DatasetJob
 from brainbench.run.features import ModelFeatures
 from brainbench.stimulus import Stimulus
 
 _TOKENS_PER_WORD = 1.2
+# A step's features wait in memory, and are lost if it is killed.
+_MOST_VOLUMES_PER_STEP = 2600
 # What any step costs besides its products, in operations.
 _OVERHEAD = 2e10
 
@@ -38,8 +41,12 @@ class Phase:
     steps: list[Step]
 
 
-def schedule(job: DatasetJob) -> list[Phase]:
-    """Scrambled text is read after the model's fit, which says what layers it needs."""
+def schedule(job: DatasetJob, side_by_side: bool = False) -> list[Phase]:
+    """Scrambled text is read after the model's fit, which says what layers it needs.
+
+    Stories are read together, in fuller batches, unless steps will run `side_by_side`.
+    """
+    readings = partial(_readings, job, 0 if side_by_side else _MOST_VOLUMES_PER_STEP)
     missing = [name for name, entry in job.parts.items() if not entry.is_intact()]
     gains = [name for name in job.baselines if f"gain over {name}" in missing]
     first, second = list[Step](), list[Step]()
@@ -47,20 +54,20 @@ def schedule(job: DatasetJob) -> list[Phase]:
         model, with_losses = job.model, "perplexity" in missing
         fitted = model if "model" in missing or gains else model.under(model.condition, ())
         if fitted.layers or with_losses:
-            first += _readings(job, fitted, with_losses)
+            first += readings(fitted, with_losses)
         for number, draw in enumerate(job.draws("scrambled")):
             scored = with_losses and number == 0
             if "scramble" in missing:
-                second += _readings(job, draw, scored, job.parts["model"])
+                second += readings(draw, scored, job.parts["model"])
             elif scored:
-                second += _readings(job, draw.under(draw.condition, ()), scored)
+                second += readings(draw.under(draw.condition, ()), scored)
         if "controls" in missing:
-            first += _readings(job, model.under(STATIC))
+            first += readings(model.under(STATIC))
             for draw in job.draws("untrained"):
-                second += _readings(job, draw)
+                second += readings(draw)
     for baseline in (job.baselines[name] for name in gains):
         if isinstance(baseline, ModelFeatures):
-            first += _readings(job, baseline)
+            first += readings(baseline)
     if job.setting.dataset.reliable_units and set(missing) - {"perplexity"}:
         label = f"{job.setting.dataset.name}: choosing units"
         first.append(Step(label, _fit_cost(job, 3), job.setting.choose_units))
@@ -73,34 +80,51 @@ def schedule(job: DatasetJob) -> list[Phase]:
 
 
 def _readings(
-    job: DatasetJob, features: ModelFeatures, with_losses: bool = False, fit: Cached | None = None
+    job: DatasetJob,
+    most_volumes: int,
+    features: ModelFeatures,
+    with_losses: bool = False,
+    fit: Cached | None = None,
 ) -> Iterator[Step]:
-    dataset, protocol = job.setting.dataset, job.setting.protocol
-    stimuli = {run.stimulus.fingerprint: run.stimulus for run in dataset.runs}
-    for stimulus in stimuli.values():
-        own, n_words = protocol.applied_to(stimulus), len(stimulus.words)
-        n_read = {
-            "words": own.window_size * min(stimulus.n_volumes, n_words),
-            "tokens": own.window_size * n_words,
-            "trs": own.window_size * n_words,
-            "sliding": 2 * n_words,
-        }[own.window]
-        per_token = (
-            0 if features.condition == STATIC else 24 * features.shape[0] * features.shape[1] ** 2
-        )
-        cost = _OVERHEAD / len(stimuli) + n_read * _TOKENS_PER_WORD * per_token
-        scores_text = with_losses and any(stimulus is text for text in dataset.texts)
-        work = partial(_read, features, stimulus, scores_text, fit)
-        yield Step(f"{dataset.name}: reading, {features.condition}", cost, work)
+    dataset = job.setting.dataset
+    texts = {text.fingerprint: text for text in dataset.texts}
+    retimed = {r.stimulus.fingerprint: r.stimulus for r in dataset.runs}.items()
+    others = [stimulus for fingerprint, stimulus in retimed if fingerprint not in texts]
+    per_token = (
+        0 if features.condition == STATIC else 24 * features.shape[0] * features.shape[1] ** 2
+    )
+    for stimuli, scored in ((list(texts.values()), with_losses), (others, False)):
+        for group in _groups(stimuli, most_volumes):
+            n_words = sum(_n_words_read(stimulus, features.protocol) for stimulus in group)
+            cost = _OVERHEAD * len(group) / len(retimed) + n_words * _TOKENS_PER_WORD * per_token
+            work = partial(_read, features, group, scored, fit)
+            yield Step(f"{dataset.name}: reading, {features.condition}", cost, work)
+
+
+def _groups(stimuli: Sequence[Stimulus], most_volumes: int) -> list[list[Stimulus]]:
+    groups: list[list[Stimulus]] = []
+    for stimulus in stimuli:
+        if not groups or sum(own.n_volumes for own in (*groups[-1], stimulus)) > most_volumes:
+            groups.append([])
+        groups[-1].append(stimulus)
+    return groups
+
+
+def _n_words_read(stimulus: Stimulus, protocol: Protocol) -> int:
+    own, n_words = protocol.applied_to(stimulus), len(stimulus.words)
+    if own.window == "sliding":
+        return 2 * n_words
+    n_windows = n_words if own.window == "tokens" else min(stimulus.n_volumes, n_words)
+    return own.window_size * (n_words if own.window == "trs" else n_windows)
 
 
 def _read(
-    features: ModelFeatures, stimulus: Stimulus, with_losses: bool, fit: Cached | None
+    features: ModelFeatures, stimuli: Sequence[Stimulus], with_losses: bool, fit: Cached | None
 ) -> None:
     if fit:
         chosen = fit.read_record(ModelPart)[0].layers.values()
         features = features.under(features.condition, list(chosen))
-    features.fill(stimulus, with_losses)
+    features.fill(stimuli, with_losses)
 
 
 def _fits(job: DatasetJob, parts: Iterable[str]) -> list[Step]:

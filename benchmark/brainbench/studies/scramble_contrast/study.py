@@ -99,5 +99,5 @@ def _tuned_features(
     features = replace(base, source=tuned.run_like(base.source))
     for run in splits.runs:
         is_held_out = any(splits.run_of(segment) is run for segment in fold.test)
-        features.fill(run.stimulus, with_losses=is_held_out)
+        features.fill([run.stimulus], with_losses=is_held_out)
     return features
