@@ -54,3 +54,15 @@ def test_wrong_settings_are_refused():
     for settings in ({"alphas": [0, 1]}, {"alphas": []}, {"cv": iter(())}):
         with pytest.raises(ValueError, match=r"alphas|cv"):
             RidgeCV(**settings).fit(x, y)
+
+
+@pytest.mark.parametrize("n_features", [10, 200], ids=["tall", "wide"])
+def test_weights_follow_the_last_fit_and_not_later_changes_to_its_data(n_features):
+    x, y = regression(60, n_features)
+    ridge = RidgeCV([10.0])
+    first = ridge.fit(x, -y).coef_
+    expected = Ridge(10.0).fit(x, y)
+    ridge.fit(x, y)
+    x[:], y[:] = 0, 0
+    np.testing.assert_allclose([ridge.coef_, -first], [expected.coef_] * 2, atol=1e-8)
+    np.testing.assert_allclose(ridge.intercept_, expected.intercept_)

@@ -11,11 +11,12 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from brainbench.alignment.gain import SHARES, measure_gain
 from brainbench.alignment.scorer import Scoring
-from brainbench.encoding import matrices, nested
+from brainbench.encoding import matrices, nested, walk
 from brainbench.encoding import responses as responses_module
 from brainbench.encoding.folds import Fold
 from brainbench.encoding.nuisance import Nuisance, Residuals
 from brainbench.encoding.predictors import Predictors
+from brainbench.encoding.responses import Responses
 from brainbench.encoding.ridge import ridge_readout
 from brainbench.encoding.selection import pooled_errors, unit_errors
 from brainbench.encoding.systems import System
@@ -154,7 +155,7 @@ def test_inner_errors_equal_scikit_learns(lengths, n_features, n_units):
     arguments = (Predictors(fit.matrix, Nuisance(columns), folds), scorer.responses, folds)
     pooled = pooled_errors(*arguments, torch.tensor(STANDARD.penalties)).numpy()
     per_unit = unit_errors(*arguments, torch.tensor(STANDARD.penalties)).numpy()
-    nearby = pooled_errors_nearby(*arguments, STANDARD.penalties, [12] * len(folds)).numpy()
+    nearby = pooled_errors_nearby(*arguments, torch.tensor(STANDARD.penalties)).numpy()
     bold = scorer.responses.columns(range(n_units)).double().numpy()
     for index, fold in enumerate(folds[:2]):
         expected = np.zeros((len(PENALTIES), n_units))
@@ -246,3 +247,36 @@ def test_the_paths_for_large_data_give_the_same_scores(protocol, monkeypatch):
     scorer, fits = fitted(cohort, features, "beyond_low_level", protocol)
     found = scorer.held_out(fits, "beyond_low_level")
     torch.testing.assert_close((found.tested, found.trained), (expected.tested, expected.trained))
+
+
+@pytest.mark.parametrize("n_columns", [60, 200], ids=["primal", "dual"])
+@pytest.mark.parametrize("decay", [0, 0.5, 1])
+@pytest.mark.parametrize(
+    "carriers", [slice(0), slice(5), slice(None), slice(30, 50)], ids=["none", "top", "all", "weak"]
+)
+def test_the_walk_finds_the_best_penalty_whatever_the_leading_components_miss(
+    n_columns, decay, carriers, monkeypatch
+):
+    monkeypatch.setattr(walk, "_COMPONENTS", 10)
+    torch.manual_seed(0)
+    latent, rows = torch.randn(250, n_columns), np.arange(250)
+    matrix = latent * torch.arange(1.0, n_columns + 1) ** -decay
+    signal = latent[:, carriers] @ torch.randn(n_columns, 40)[carriers]
+    bold = torch.randn(250, 40) + 0.7 * signal / signal.std().clamp(min=1)
+    inner = tuple((rows[rows % 5 != k], rows[rows % 5 == k]) for k in range(5))
+    folds = [Fold("all", rows, (), inner)]
+    predictors = Predictors(matrix, Nuisance(torch.randn(250, 2)), folds)
+    arguments = (predictors, Responses.of(bold), folds, torch.tensor(STANDARD.penalties))
+    assert pooled_errors_nearby(*arguments).argmin() == pooled_errors(*arguments).argmin()
+
+
+def test_shared_products_add_up_for_any_rows():
+    """Whole groups, parts of groups, and rows given twice, as a bootstrap's are."""
+    torch.manual_seed(0)
+    rows, bold, generator = np.arange(60), torch.randn(60, 3), np.random.default_rng(0)
+    inner = tuple((rows[rows % 3 != k], rows[rows % 3 == k]) for k in range(3))
+    predictors = Predictors(torch.randn(60, 4), Nuisance(bold[:, :1]), [Fold("", rows, (), inner)])
+    for own in (rows, *inner[0], rows[5:], np.r_[rows, 7], generator.integers(0, 60, 60)):
+        columns, used = predictors.columns[own], predictors.rows(own)
+        torch.testing.assert_close(predictors.gram(used), columns.T @ columns)
+        torch.testing.assert_close(predictors.product(bold, used), columns.T @ bold[own])

@@ -45,11 +45,7 @@ class GradientHead:
             raise UsageError('the adamw readout needs a fixed layer, such as layer = "last".')
 
     def select(
-        self,
-        predictors: Predictors,
-        responses: Responses,
-        folds: Sequence[Fold],
-        similar: Sequence[Selection] = (),
+        self, predictors: Predictors, responses: Responses, folds: Sequence[Fold]
     ) -> list[Selection]:
         return [Selection(math.nan, 0.0) for _ in folds]
 

@@ -81,15 +81,24 @@ def cholesky_solver(matrix: Tensor) -> Callable[[Tensor], Tensor] | None:
     return lambda values: torch.from_numpy(cho_solve(factor, values.numpy(), check_finite=False))
 
 
+def leading_space(square: Tensor, count: int) -> Tensor:
+    """Orthonormal columns that nearly span a positive matrix's leading eigenvectors."""
+    basis = _random_columns(len(square), count).to(square)
+    for _ in range(2):
+        basis = torch.linalg.qr(matmul(square, basis)).Q
+    return basis
+
+
+def _random_columns(n_rows: int, count: int) -> Tensor:
+    return torch.randn(n_rows, count, generator=torch.Generator().manual_seed(0))
+
+
 def leading_components(chunks: Callable[[], Iterable[Tensor]], among: Tensor, count: int) -> Tensor:
     """The main time courses of a matrix given in chunks of columns, each at its own strength.
 
     Only the rows `among` (n_rows,) are read; the others are zero in the (n_rows, count) result.
     """
-    generator = torch.Generator().manual_seed(0)
-    basis: Tensor = (
-        torch.randn(len(among), count, generator=generator).to(among.device) * among[:, None]
-    )
+    basis = _random_columns(len(among), count).to(among.device) * among[:, None]
     for _ in range(_POWER_STEPS):
         product = torch.zeros_like(basis)
         for chunk in chunks():

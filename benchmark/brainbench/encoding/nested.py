@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,7 +19,6 @@ from brainbench.encoding.walk import pooled_errors_nearby
 
 # Up to this many rows or columns, whichever are fewer, every penalty is tried.
 _LARGEST_EXHAUSTIVE_SEARCH = 1024
-_TYPICAL_PENALTY = 100.0
 _MOST_VALUES_WAITING = 1 << 24
 
 
@@ -36,11 +34,7 @@ class ReadoutKind(Protocol):
     """How a readout's settings are chosen, and how it is then fitted."""
 
     def select(
-        self,
-        predictors: Predictors,
-        responses: Responses,
-        folds: Sequence[Fold],
-        similar: Sequence[Selection] = (),
+        self, predictors: Predictors, responses: Responses, folds: Sequence[Fold]
     ) -> list[Selection]: ...
 
     def readout(
@@ -54,13 +48,9 @@ class Ridge:
     per_unit: bool = False
 
     def select(
-        self,
-        predictors: Predictors,
-        responses: Responses,
-        folds: Sequence[Fold],
-        similar: Sequence[Selection] = (),
+        self, predictors: Predictors, responses: Responses, folds: Sequence[Fold]
     ) -> list[Selection]:
-        """A tie goes to the larger penalty. A search starts from what `similar` predictors got."""
+        """A tie goes to the larger penalty."""
         descending = sorted(self.penalties, reverse=True)
         grid = predictors.matrix.new_tensor(descending)
         if self.per_unit:
@@ -68,13 +58,8 @@ class Ridge:
             pooled = errors.double() @ responses.weights.double()
             return [Selection(grid[b], float(e)) for b, e in zip(best, pooled, strict=True)]
         size = min(predictors.matrix.shape[1], len(folds[0].inner[0][0]))
-        if size <= _LARGEST_EXHAUSTIVE_SEARCH:
-            table = pooled_errors(predictors, responses, folds, grid)
-        else:
-            near = [float(s.penalty) for s in similar] or [_TYPICAL_PENALTY] * len(folds)
-            starts = np.abs(np.log(np.c_[near] / descending)).argmin(1).tolist()
-            table = pooled_errors_nearby(predictors, responses, folds, descending, starts)
-        errors, best = table.min(1)
+        search = pooled_errors if size <= _LARGEST_EXHAUSTIVE_SEARCH else pooled_errors_nearby
+        errors, best = search(predictors, responses, folds, grid).min(1)
         return [Selection(descending[b], float(e)) for b, e in zip(best, errors, strict=True)]
 
     def readout(
@@ -96,9 +81,8 @@ def choose(
     Candidates come one at a time, so memory does not grow with their number.
     """
     best: list[tuple[int, Selection]] = []
-    selections: list[Selection] = []
     for key, predictors in candidates:
-        selections = kind.select(predictors, responses, folds, selections)
+        selections = kind.select(predictors, responses, folds)
         found = [(key, selection) for selection in selections]
         pairs = zip(best or found, found, strict=True)
         best = [min(pair, key=lambda choice: choice[1].error) for pair in pairs]

@@ -10,7 +10,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from brainbench.compute import matmul
 from brainbench.encoding.folds import Fold, Rows
-from brainbench.encoding.matrices import gram
+from brainbench.encoding.matrices import gram, leading_space
 from brainbench.encoding.nuisance import Nuisance
 
 # A column of which less remains beyond the nuisance columns is only their rounding error.
@@ -44,6 +44,19 @@ class Predictors:
     def kernel(self) -> Tensor:
         """(n_rows, n_rows)."""
         return gram([self.matrix])
+
+    def leading(self, count: int) -> "Predictors":
+        """The matrix in nearly its `count` strongest directions."""
+        width, folds = self.matrix.shape[1], self._folds
+        if width < len(folds[0].inner[0][0]):
+            trained = self.rows(np.unique(np.concat([fold.train for fold in folds])))
+            square = self.gram(trained)[:width, :width]
+            reduced = matmul(self.matrix, leading_space(square, count))
+        else:
+            basis = leading_space(self.kernel, count)
+            values, vectors = torch.linalg.eigh(basis.T @ matmul(self.kernel, basis))
+            reduced = basis @ (vectors * values.clamp(min=0).sqrt())
+        return Predictors(reduced, self.nuisance, folds)
 
     def gram(self, rows: Tensor) -> Tensor:
         """`columns.T @ columns` over these rows. The result must not be changed."""

@@ -1,6 +1,7 @@
-"""Finds a large system's best penalty by trying few: each costs one Cholesky factor.
+"""Finds a large system's best penalty by trying few, each with a Cholesky factor.
 
-That is far cheaper than the eigendecomposition which would give them all.
+That is far cheaper than the eigendecomposition which would give them all. The design's leading
+components, which are few, say where to start and which neighbours are not worth trying.
 """
 
 from collections.abc import Sequence
@@ -14,23 +15,39 @@ from brainbench.encoding.matrices import quadratic_forms
 from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
 from brainbench.encoding.ridge import ridge_readout
-from brainbench.encoding.selection import training_sets
+from brainbench.encoding.selection import pooled_errors, training_sets
 from brainbench.encoding.systems import Primal, System
+
+_COMPONENTS = 512
+# The components' estimate at a neighbour may be off by this share of the error, and by what it
+# misses at the best penalty. Towards smaller penalties, that can grow as one over their square.
+_LEAST_DOUBT = 0.05
+# Signal in weak directions makes a second valley, at far smaller penalties, which probes look for.
+_MOST_SIGNAL_MISSED, _STEPS_BETWEEN_PROBES = 0.2, 4
 
 
 def pooled_errors_nearby(
-    predictors: Predictors,
-    responses: Responses,
-    folds: Sequence[Fold],
-    penalties: Sequence[float],
-    starts: Sequence[int],
+    predictors: Predictors, responses: Responses, folds: Sequence[Fold], penalties: Tensor
 ) -> Tensor:
-    """`pooled_errors` along each fold's walk downhill from its start; infinite elsewhere."""
-    errors = np.full((len(folds), len(penalties)), np.inf)
-    steps, best = np.arange(len(penalties)), np.array(starts)
-    while (wanted := np.isinf(errors) & (np.abs(steps - best[:, None]) <= 1)).any():
-        errors[wanted] = _errors_at(predictors, responses.pooled, folds, penalties, wanted)[wanted]
-        best = errors.argmin(1)
+    """`pooled_errors` along each fold's walk downhill; infinite elsewhere. Penalties are sorted."""
+    leading = predictors.leading(_COMPONENTS)
+    rough = pooled_errors(leading, responses, folds, penalties).cpu().numpy()
+    errors, steps, grid = (
+        np.full(rough.shape, np.inf),
+        np.arange(len(penalties)),
+        penalties.tolist(),
+    )
+    wanted = steps == rough.argmin(1, keepdims=True)
+    while wanted.any():
+        errors[wanted] = _errors_at(predictors, responses.pooled, folds, grid, wanted)[wanted]
+        best = errors.argmin(1, keepdims=True)
+        found, expected = (np.take_along_axis(table, best, 1) for table in (errors, rough))
+        growth = np.maximum(np.take(grid, best) / grid, 1) ** 2
+        doubt = growth * np.abs(found - expected) + _LEAST_DOUBT * np.abs(found)
+        is_close = (np.abs(steps - best) == 1) & (rough - expected <= doubt)
+        may_hide_more = expected - found > _MOST_SIGNAL_MISSED * np.abs(found)
+        is_probe = may_hide_more & (growth > 1) & ((steps - best) % _STEPS_BETWEEN_PROBES == 0)
+        wanted = np.isinf(errors) & (is_close | is_probe)
     return torch.from_numpy(errors)
 
 
