@@ -1,17 +1,13 @@
 """Score any Hugging Face language model on fMRI alignment, perplexity, GLUE and CLUE."""
 
-import os
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
+
+from brainbench.native import tune_libraries
 
 __version__ = "0.1.0"
 
-# Both are read once, as their library starts. Without huge pages, torch spends a tenth of a large
-# fit on page faults. OpenBLAS's idle threads would spin on the cores that torch's need next.
-if Path("/sys/kernel/mm/transparent_hugepage").exists():
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+tune_libraries()
 
 if TYPE_CHECKING:
     from brainbench.datasets.published import get_dataset as get_dataset

@@ -71,6 +71,13 @@ def test_the_clock_is_found_under_drift_motion_censoring_and_dead_units(lag, ver
     assert (timing.lag_seconds, timing.verdict) == (2 * lag, verdict)
 
 
+def test_a_long_run_is_checked_in_stretches_even_if_one_is_all_censored(monkeypatch):
+    monkeypatch.setattr("brainbench.data.timing._LONGEST_STRETCH_SECONDS", N_VOLUMES * 2 / 4)
+    bold = (planted(2) + np.linspace(9000, 9900, N_VOLUMES)[:, None]).astype("f4")
+    run = replace(RUNS[0], censored=tuple(range(N_VOLUMES // 4)))
+    assert judge(lag_curve(run, bold), 2.0).lag_seconds == 4
+
+
 def test_censored_rows_do_not_make_units_dead(cli):
     bold = planted(2)
     bold[[4, 90]] = np.nan

@@ -2,33 +2,40 @@
 
 import argparse
 import os
+import re
 import tempfile
 from pathlib import Path
 
-from tests.speed import commands, dataset_memory, memory, models, solver
+import torch
+
+from tests.speed import commands, dataset_memory, evaluation, memory, models, pipelines, solver
 
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 START, END = "<!-- measured -->\n", "<!-- end of measured -->\n"
+HEADER = "| Benchmark | Work | brainbench | Compared with | Ratio | Target |\n" + "|---" * 6 + "|"
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for module in (commands, solver, models, memory, dataset_memory)
+    for module in (evaluation, pipelines, solver, commands, models, memory, dataset_memory)
     for benchmark in module.BENCHMARKS
 }
 
 
+def processor():
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+    return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+
+
 def write_rows(name, rows):
+    """Each processor has a table of its own."""
     before, _, rest = PAGE.read_text(encoding="utf-8").partition(START)
-    table, _, after = rest.partition(END)
-    lines = [line for line in table.splitlines()[2:] if not line.startswith(f"| `{name}`")]
+    measured, _, after = rest.partition(END)
+    parts = (part.splitlines() for part in measured.split("### ")[1:])
+    tables = {title: [line for line in own if line.startswith("| `")] for title, *own in parts}
+    lines = [line for line in tables.get(processor(), []) if not line.startswith(f"| `{name}`")]
     lines += [f"| `{name}` | {' | '.join(row)} |" for row in rows]
-    lines.sort(key=lambda line: list(BENCHMARKS).index(line.split("`")[1]))
-    header = [
-        "| Benchmark | Work | brainbench | Compared with | Ratio | Target |",
-        "|---" * 6 + "|",
-    ]
-    PAGE.write_text(
-        before + START + "\n".join(header + lines) + "\n" + END + after, encoding="utf-8"
-    )
+    tables[processor()] = sorted(lines, key=lambda line: list(BENCHMARKS).index(line.split("`")[1]))
+    text = "".join("\n".join([f"### {key}\n", HEADER, *own, "\n"]) for key, own in tables.items())
+    PAGE.write_text(before + START + text + END + after, encoding="utf-8")
 
 
 def main():

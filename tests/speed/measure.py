@@ -1,10 +1,16 @@
 """Clocks and memory gauges."""
 
+import shutil
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from typing import Any
+
+import torch
+
+from brainbench.compute import matmul
+from brainbench.files import cache_dir
 
 # A child's own count of its peak starts from its parent's size, so the kernel's is read instead.
 _REPORT_PEAK = """
@@ -54,3 +60,15 @@ def in_new_process(code, *arguments):
 
 def brainbench(*arguments):
     return in_new_process("from brainbench.cli.app import main; main()", *arguments)
+
+
+def cold(*arguments):
+    shutil.rmtree(cache_dir(), ignore_errors=True)
+    return brainbench(*arguments)
+
+
+def peak_flops():
+    """Of a large float32 product, by the faster of torch's and brainbench's ways."""
+    square = torch.randn(2048, 2048)
+    runs = (fastest(15, product, square, square) for product in (torch.matmul, matmul))
+    return 2 * 2048**3 / min(run.seconds for run in runs)

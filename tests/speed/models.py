@@ -3,16 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 import transformers
 
 from brainbench.alignment.resampling import resampling
-from brainbench.compute import matmul
 from brainbench.downstream.catalog import TASKS
 from brainbench.downstream.examples import Example, Text
 from brainbench.downstream.finetune import finetune
 from brainbench.downstream.inputs import encode_examples
-from brainbench.models.features import read_stimulus
+from brainbench.models.features import read_stimuli
 from brainbench.models.likelihood import pseudo_nats
 from brainbench.models.loading import load_for_training, load_model
 from brainbench.models.source import resolve_model
@@ -21,16 +19,12 @@ from brainbench.protocol import STANDARD
 from brainbench.stimulus import Stimulus
 from brainbench.studies.bilingual.transfer import encoder_weights
 from tests.speed import peer
-from tests.speed.measure import fastest, timed
+from tests.speed.measure import fastest, peak_flops, timed
 from tests.speed.workloads import BERT, GPT2, paced_runs, prose
 
 
 def features(_):
-    stimulus, square = paced_runs()[3].stimulus, torch.randn(2048, 2048)
-    plain, best = (
-        2 * 2048**3 / fastest(15, product, square, square).seconds
-        for product in (torch.matmul, matmul)
-    )
+    stimulus, peak = paced_runs()[3].stimulus, peak_flops()
     for name in (GPT2, BERT):
         model = load_model(resolve_model(name))
         loaded = (
@@ -38,10 +32,10 @@ def features(_):
             transformers.AutoTokenizer.from_pretrained(name),
         )
         layers, mixing = range(len(model.probe_states())), resampling(stimulus, STANDARD)
-        found = fastest(2, read_stimulus, model, stimulus, STANDARD, layers, mixing)
+        found = fastest(2, read_stimuli, model, [stimulus], STANDARD, layers, [mixing])
         expected = fastest(2, peer.tr_features, name, [stimulus], loaded)
         np.testing.assert_allclose(
-            list(found.value.layers.values()), expected.value[0], atol=2e-3, rtol=1e-3
+            list(found.value[0].layers.values()), expected.value[0], atol=2e-3, rtol=1e-3
         )
         tokens = [window.tokens for window in tokenize_windows(model, stimulus, STANDARD)]
         flops = (
@@ -53,10 +47,9 @@ def features(_):
         yield (
             f"{name.partition('/')[2]}, {len(tokens)} windows, all layers",
             f"{found.time}, {flops / 1e9:.0f} GFLOP/s",
-            f"padded batches {expected.time}; "
-            f"peak {plain / 1e9:.0f} (`torch.matmul`), {best / 1e9:.0f} (oneDNN)",
-            f"{found.speedup_over(expected)}; {flops / plain:.0%}, {flops / best:.0%} of peak",
-            "over 1x; 80%",
+            f"padded batches {expected.time}; peak {peak / 1e9:.0f} GFLOP/s",
+            f"{found.speedup_over(expected)}; {flops / peak:.0%} of peak",
+            "",
         )
 
 

@@ -1,7 +1,7 @@
 """The pipeline that a careful researcher would write: transformers in batches, then himalaya."""
 
-import json
 import warnings
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -12,16 +12,28 @@ from himalaya.kernel_ridge import (
     KernelRidgeCV,
     solve_multiple_kernel_ridge_random_search,
 )
+from himalaya.ridge import Ridge, RidgeCV, solve_group_ridge_random_search
 from himalaya.scoring import correlation_score, l2_neg_loss
-from scipy.fft import dct, idct
-from scipy.linalg import block_diag
 from scipy.stats import zscore
 from transformers import AutoModel, AutoTokenizer
 
+from brainbench.encoding.folds import Fold
 from brainbench.protocol import STANDARD
 from tests.speed.measure import timed
-from tests.speed.workloads import HIGH_PASS_SECONDS, paced_runs
-from tests.support.planted import delayed
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str
+    is_dual: bool
+    n_targets: int
+
+    @property
+    def batches(self):
+        return {"n_targets_batch": self.n_targets, "n_alphas_batch": 20}
+
+    def __str__(self):
+        return f"himalaya ({'kernel ridge' if self.is_dual else 'ridge'}, {self.backend})"
 
 
 def tr_features(name, stimuli, loaded=None):
@@ -34,15 +46,15 @@ def tr_features(name, stimuli, loaded=None):
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     features = []
     for stimulus in stimuli:
-        volumes = (stimulus.onsets // stimulus.tr).astype(int)
+        volumes = stimulus.word_volumes
         pooled = np.zeros(
             (model.config.num_hidden_layers + 1, stimulus.n_volumes, model.config.hidden_size),
             np.float32,
         )
-        spoken = np.unique(volumes)
+        spoken = np.intersect1d(volumes, np.arange(stimulus.n_volumes))
         for batch in np.split(spoken, range(32, len(spoken), 32)):
             owns = [np.flatnonzero(volumes == volume) for volume in batch]
-            windows = [stimulus.words[max(own[-1] - 19, 0) : own[-1] + 1] for own in owns]
+            windows = [stimulus.words[max(min(o[0], o[-1] - 19), 0) : o[-1] + 1] for o in owns]
             encoded = tokenizer(
                 [" ".join((prefix, *w)) for w in windows],
                 padding=True,
@@ -63,18 +75,6 @@ def tr_features(name, stimuli, loaded=None):
     return features
 
 
-def design_matrix(per_run, rows):
-    stacked = np.concat(per_run)
-    scaled = [(run - stacked.mean(0)) / stacked.std(0) for run in per_run]
-    design = np.concat(
-        [
-            np.hstack([delayed(x, lag) for lag in (1, 2, 3, 4)])[kept]
-            for x, kept in zip(scaled, rows, strict=True)
-        ]
-    )
-    return design / np.float32(design.shape[1] ** 0.5)
-
-
 def by_run(labels):
     """(train, validation) for each run."""
     return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in np.unique(labels)]
@@ -87,31 +87,19 @@ def summed_score(recorded, predicted):
 
 def ridge_cv(design, targets, labels, unseen, penalties, per_unit, settings):
     """The predictions for the `unseen` rows of a design."""
-    backend = set_backend(settings["backend"])
-    options = {"local_alpha": per_unit, "score_func": summed_score, **settings["batches"]}
+    backend = set_backend(settings.backend)
+    options = {"local_alpha": per_unit, "score_func": summed_score, **settings.batches}
     with warnings.catch_warnings(action="ignore"):
-        model = KernelRidgeCV(
+        model = (KernelRidgeCV if settings.is_dual else RidgeCV)(
             penalties, cv=by_run(labels), fit_intercept=True, solver_params=options
         )
         return backend.to_numpy(model.fit(design, targets).predict(unseen))
 
 
-def fastest_settings(design, targets, labels, penalties, per_unit=False):
-    """Tries each backend and batch size on the first three runs, with all the units."""
-    rows = labels < 3
-    problem = (design[rows], targets[rows], labels[rows], design[:10], penalties, per_unit)
-    candidates = [
-        {"backend": backend, "batches": {"n_targets_batch": n_targets, "n_alphas_batch": 20}}
-        for backend, n_targets in product(("torch", "numpy"), (1000, 4000))
-    ]
-    return min(candidates, key=lambda settings: timed(ridge_cv, *problem, settings).seconds)
-
-
-def high_passed(run):
-    """(n_rows, n_columns) at a TR of 2 s, without its mean and its slow cosines."""
-    coefficients = dct(run, axis=0, norm="ortho")
-    coefficients[: 1 + int(2 * len(run) * 2.0 / HIGH_PASS_SECONDS)] = 0
-    return idct(coefficients, axis=0, norm="ortho")
+def fastest_settings(trial, is_dual=(True, False), n_targets=(1000, 4000)):
+    """Times `trial(settings)` with each backend, and each of these forms and batch sizes."""
+    candidates = (Settings(*own) for own in product(("torch", "numpy"), is_dual, n_targets))
+    return min(candidates, key=lambda settings: timed(trial, settings).seconds)
 
 
 def span(columns, least):
@@ -134,64 +122,72 @@ def residuals(values, basis, train):
     )
 
 
-def residual_kernel(kernel, basis, train):
-    return residuals(residuals(kernel, basis, train).T, basis, train)
+@dataclass(frozen=True)
+class Fit:
+    """One layer's `design` and `kernel`, in one fold. The responses' residuals serve all layers."""
 
+    design: np.ndarray
+    kernel: np.ndarray
+    bases: tuple[np.ndarray, np.ndarray]
+    fold: Fold
+    targets: list[np.ndarray]
 
-def score_fold(kernels, targets, bases, labels, test_run, settings):
-    """Per layer, the inner score and the held-out partial correlation."""
-    backend, (of_features, of_targets) = set_backend(settings["backend"]), bases
-    train, test = by_run(labels)[test_run]
-    inner = by_run(labels[train])
-    # Each inner fold has residuals of its own, so himalaya gets a copy of the rows for each.
-    copies = np.concat([residuals(targets, of_targets, train[rows])[train] for rows, _ in inner])
-    splits = [(a + k * len(train), b + k * len(train)) for k, (a, b) in enumerate(inner)]
-    remainder = residuals(targets, of_targets, train)
-    within = span(of_targets[test], 1e-3).astype(np.float32)
-
-    def partial(values):
-        return values - within @ (within.T @ values)
-
-    for kernel in kernels:
-        blocks = [residual_kernel(kernel, of_features, train[rows]) for rows, _ in inner]
-        stacked = block_diag(*(block[np.ix_(train, train)] for block in blocks))
-        _, _, scores, penalties = solve_multiple_kernel_ridge_random_search(
-            stacked[None],
-            copies,
-            np.ones((1, 1), np.float32),
-            alphas=np.array(STANDARD.penalties, np.float32),
-            score_func=summed_score,
-            cv=splits,
-            local_alpha=False,
-            return_alphas=True,
-            progress_bar=False,
-            **settings["batches"],
+    @classmethod
+    def of(cls, design, targets, bases, fold):
+        design = residuals(design, bases[0], np.arange(len(design)))
+        sets = (*(train for train, _ in fold.inner), fold.train)
+        return cls(
+            design, design @ design.T, bases, fold, [residuals(targets, bases[1], s) for s in sets]
         )
-        outer = residual_kernel(kernel, of_features, train)[:, train]
-        model = KernelRidge(float(penalties[0]), kernel="precomputed")
-        predicted = backend.to_numpy(model.fit(outer[train], remainder[train]).predict(outer[test]))
-        r = correlation_score(partial(remainder[test]), partial(predicted))
-        yield float(scores.mean()), float(r.mean())
 
+    def predictors(self, train, settings):
+        if not settings.is_dual:
+            return residuals(self.design, self.bases[0], train)
+        return residuals(residuals(self.kernel, self.bases[0], train).T, self.bases[0], train)
 
-def whole_pipeline(name, folder, settings):
-    """From arrays of the scored voxels and the low-level columns to the ranked score and curve."""
-    runs = paced_runs()
-    rows = [run.rows for run in runs]
-    labels = np.repeat(np.arange(len(runs)), list(map(len, rows)))
-    targets = np.concat(
-        [zscore(high_passed(np.load(f"{folder}/run-{k}.npy"))) for k in range(len(runs))]
-    )
-    low_level = np.load(f"{folder}/low-level.npy").astype(float)
-    filtered = np.concat([high_passed(low_level[labels == k]) for k in range(len(runs))])
-    bases, kernels = (nuisance_basis(low_level), nuisance_basis(filtered)), []
-    for per_run in zip(*tr_features(name, [run.stimulus for run in runs]), strict=True):
-        design = residuals(design_matrix(per_run, rows), bases[0], np.arange(len(labels)))
-        kernels.append(design @ design.T)
-    with warnings.catch_warnings(action="ignore"):
-        table = [
-            list(score_fold(kernels, targets, bases, labels, k, json.loads(settings)))
-            for k in range(len(runs))
+    def inner_scores(self, settings, split=0):
+        """(n_penalties, n_units). A split has residuals of its own, and so its own call."""
+        backend, scores = set_backend(settings.backend), []
+
+        def keep(recorded, predicted):
+            scores.append(summed_score(recorded, predicted))
+            return scores[-1]
+
+        search = (
+            solve_multiple_kernel_ridge_random_search
+            if settings.is_dual
+            else solve_group_ridge_random_search
+        )
+        with warnings.catch_warnings(action="ignore"):
+            search(
+                self.predictors(self.fold.inner[split][0], settings)[None],
+                self.targets[split],
+                np.ones((1, 1), np.float32),
+                alphas=np.array(STANDARD.penalties, np.float32),
+                score_func=keep,
+                cv=[self.fold.inner[split]],
+                local_alpha=False,
+                progress_bar=False,
+                **settings.batches,
+            )
+        return np.hstack([backend.to_numpy(batch) for batch in scores])
+
+    def held_out(self, settings):
+        """The penalty that the inner splits choose, and each held-out run's partial correlation."""
+        splits, train, test = range(len(self.fold.inner)), self.fold.train, self.fold.test_rows
+        scores = sum(self.inner_scores(settings, split) for split in splits)
+        penalty = STANDARD.penalties[np.nanargmax(scores.mean(1))]
+        x, y = self.predictors(train, settings), self.targets[-1]
+        if settings.is_dual:
+            x, model = x[:, train], KernelRidge(penalty, kernel="precomputed")
+        else:
+            model = Ridge(penalty)
+        predicted = set_backend(settings.backend).to_numpy(
+            model.fit(x[train], y[train]).predict(x[test])
+        )
+        within = span(self.bases[1][test], 1e-3).astype(np.float32)
+        edges = np.cumsum([len(rows) for rows in self.fold.test])[:-1]
+        parts = (np.split(v - within @ (within.T @ v), edges) for v in (y[test], predicted))
+        return penalty, [
+            float(correlation_score(*pair).mean()) for pair in zip(*parts, strict=True)
         ]
-    inner, r = np.array(table).T
-    print(json.dumps([r[inner.argmax(0), np.arange(len(runs))].mean(), *r.mean(1)]))

@@ -1,5 +1,8 @@
 """Simulated recordings at the sizes of the published datasets."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import transformers
 from scipy.stats import zscore
@@ -8,14 +11,23 @@ from brainbench.data.bids.installation import SubjectSource, install
 from brainbench.data.bids.manifest import Manifest
 from brainbench.data.bids.writer import Grid, SubjectData
 from brainbench.data.dataset import Run
+from brainbench.datasets.catalog import open_datasets
+from brainbench.datasets.published import get_dataset
 from brainbench.stimulus import Stimulus
 from tests.support import tiny_models
 from tests.support.planted import delayed
 from tests.support.releases import RUN_VOLUMES
 
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-uncased"
+DISTILGPT2, MINILM = "distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"
 HIGH_PASS_SECONDS = 128.0
 HARRY_POTTER_ROWS = tuple(n - 35 for n in RUN_VOLUMES)
+
+
+def real(name):
+    """Installs one of the core datasets from the files in BRAINBENCH_TEST_DATA."""
+    get_dataset(name, source=Path(os.environ["BRAINBENCH_TEST_DATA"]) / name.replace("-", "_"))
+    return open_datasets(name)[0]
 
 
 def prose(n_words, seed):
@@ -74,14 +86,14 @@ def install_simulated(name, runs, n_subjects, n_units, n_scored):
     return install(manifest, subjects)
 
 
-def regression_problem(lengths, n_units):
+def regression_problem(lengths, n_units, width=768):
     """A design with a language model's falling spectrum, z-scored BOLD, and each row's run."""
     generator = np.random.default_rng(0)
-    latent = generator.standard_normal((sum(lengths), 768), dtype=np.float32)
-    spectrum = np.arange(1, 769, dtype=np.float32)[:, None] ** -0.5
-    mixing = spectrum * generator.standard_normal((768, 768), dtype=np.float32)
+    latent = generator.standard_normal((sum(lengths), width), dtype=np.float32)
+    spectrum = np.arange(1, width + 1, dtype=np.float32)[:, None] ** -0.5
+    mixing = spectrum * generator.standard_normal((width, width), dtype=np.float32)
     features = zscore((latent + 0.2 * generator.standard_normal(latent.shape)) @ mixing)
-    design = np.hstack([delayed(features, lag) for lag in (1, 2, 3, 4)]) / (4 * 768) ** 0.5
+    design = np.hstack([delayed(features, lag) for lag in (1, 2, 3, 4)]) / (4 * width) ** 0.5
     weights = 0.15 * generator.random(n_units) * generator.standard_normal((20, n_units))
     bold = delayed(latent[:, :20], 2) @ weights.astype(np.float32)
     bold += generator.standard_normal(bold.shape, dtype=np.float32)

@@ -1,5 +1,6 @@
 """Measures the lag at which word rate best predicts BOLD, which exposes a wrong clock."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -16,6 +17,8 @@ PLAUSIBLE_SECONDS = (1.0, 9.0)
 # Gaussian widths that keep what a haemodynamic response can follow, and drop slow drift.
 _BAND_SECONDS = (1.0, 30.0)
 _DRIFT_SECONDS = 128.0
+# Removing drift from a stretch takes time that grows with the cube of its length.
+_LONGEST_STRETCH_SECONDS = 7200.0
 _CLIP_DEVIATIONS = 3.0
 _PEAK_HALF_WIDTH_SECONDS = 8.0
 _FEWEST_OVERLAPPING_VOLUMES = 20
@@ -48,12 +51,15 @@ def response_band(
     """
     repeats, kept = bold.reshape(-1, *bold.shape[-2:]), ~np.isin(run.rows, run.censored)
     live = live_units(repeats[:, kept])
-    residuals, drift = np.zeros(repeats.shape[1:], np.float32), _drift(run)
-    for index, repeat in enumerate(repeats):
-        basis = orth((np.c_[drift, confounds[index]] if confounds else drift)[kept])
-        values = repeat[np.ix_(kept, live)].astype(np.float64)
-        residuals[np.ix_(kept, live)] += values - basis @ (basis.T @ values)
-    signal = _band_passed(residuals, run.stimulus.tr) * kept[:, None]
+    residuals, tr = np.zeros(repeats.shape[1:], np.float32), run.stimulus.tr
+    n_stretches = math.ceil(len(kept) * tr / _LONGEST_STRETCH_SECONDS)
+    for stretch in np.array_split(np.arange(len(kept)), n_stretches):
+        rows, drift = stretch[kept[stretch]], _drift(len(stretch), tr)[kept[stretch]]
+        for index, repeat in enumerate(repeats):
+            basis = orth(np.c_[drift, confounds[index][rows]] if confounds else drift)
+            values = repeat[np.ix_(rows, live)].astype(np.float64)
+            residuals[np.ix_(rows, live)] += values - basis @ (basis.T @ values)
+    signal = _band_passed(residuals, tr) * kept[:, None]
     # Clipped, or one spike from head motion would match one pause in the story.
     scores = signal / np.maximum(signal[kept].std(0), 1e-30)
     return np.asarray(scores.clip(-_CLIP_DEVIATIONS, _CLIP_DEVIATIONS), np.float32)
@@ -101,10 +107,10 @@ def judge(curve: NDArray[np.float64], tr: float, among_many: bool = False) -> Ti
     return Timing(lag, "plausible" if low <= lag <= high else "wrong")
 
 
-def _drift(run: Run) -> NDArray[np.float64]:
+def _drift(n_rows: int, tr: float) -> NDArray[np.float64]:
     """Slow cosines, and a line, which would take many of them: (n_rows, n_terms)."""
-    times = (np.arange(len(run.rows)) + 0.5) / len(run.rows)
-    orders = np.arange(1 + int(2 * len(run.rows) * run.stimulus.tr / _DRIFT_SECONDS))
+    times = (np.arange(n_rows) + 0.5) / n_rows
+    orders = np.arange(1 + int(2 * n_rows * tr / _DRIFT_SECONDS))
     return np.column_stack([np.cos(np.pi * np.outer(times, orders)), times])
 
 

@@ -103,7 +103,9 @@ class DatasetJob:
     def parts(self) -> dict[str, Cached]:
         entry, own, parts = self.setting.entry, self.features.key, {}
         if "alignment" in self.tasks:
-            parts = {"model": entry("model", own), "references": entry("references")}
+            parts = {"model": entry("model", own), "ceiling": entry("ceiling")}
+            if "controls" in self.tasks:
+                parts["low-level features"] = entry("low-level features")
             for name, baseline in self.baselines.items():
                 parts[f"gain over {name}"] = entry("gain", own, baseline.key)
         if isinstance(self.features, ModelFeatures):
@@ -140,12 +142,10 @@ class DatasetJob:
             scoring = setting.scoring()
             if part == "model":
                 entry.write_record(*measures.measure_model(scoring, self.features))
-            elif part == "references":
-                controls, found = (
-                    measures.measure_low_level(scoring),
-                    ceiling.measure_ceiling(scoring),
-                )
-                entry.write_record(ControlsPart(controls=controls, ceiling=found))
+            elif part == "ceiling":
+                entry.write_record(ControlsPart(ceiling=ceiling.measure_ceiling(scoring)))
+            elif part == "low-level features":
+                entry.write_record(ControlsPart(controls=measures.measure_low_level(scoring)))
             elif part == "controls":
                 controls = measures.measure_controls(
                     scoring,
@@ -182,18 +182,18 @@ class DatasetJob:
         if "model" not in parts:
             return result, {}
         fitted, maps = parts["model"].read_record(ModelPart)
-        references = parts["references"].read_record(ControlsPart)[0]
         gains = {name: parts[f"gain over {name}"].read_record(Gain)[0] for name in self.baselines}
-        controls = dict(references.controls) if "controls" in self.tasks else {}
-        if "controls" in parts:
-            controls |= parts["controls"].read_record(ControlsPart)[0].controls
+        controls: dict[ControlName, Control] = {}
+        for name in ("low-level features", "controls"):
+            if name in parts:
+                controls |= parts[name].read_record(ControlsPart)[0].controls
         fields = {
             "n_units": fitted.n_units,
             "n_dead_units": fitted.n_dead_units,
             "notes": [*fitted.notes, *result.notes],
             "split": fitted.split,
             "alignment": fitted.alignment.model_copy(update={"gain_over": gains}),
-            "ceiling": references.ceiling,
+            "ceiling": parts["ceiling"].read_record(ControlsPart)[0].ceiling,
             "controls": _paired(controls, fitted.alignment),
         }
         return result.model_copy(update=fields), {f"{dataset.name}/{k}": r for k, r in maps.items()}

@@ -77,8 +77,10 @@ def _use_workers_cores() -> None:
     """Undo the defaults of Dask that suit many small tasks and not one large one."""
     if "distributed" not in sys.modules:
         return
+    import scipy.linalg  # noqa: F401
     import torch
     from distributed import get_worker
+    from threadpoolctl import threadpool_limits
 
     try:
         worker = get_worker()
@@ -87,9 +89,10 @@ def _use_workers_cores() -> None:
     # The resident model keeps memory high, so a worker that paused for it would never resume.
     worker.memory_manager.memory_pause_fraction = False
     if worker.nanny:
-        # The nanny sets MKL_NUM_THREADS=1, which torch prefers to the user's OMP_NUM_THREADS.
+        # The nanny allows MKL and SciPy's OpenBLAS one thread, whatever OMP_NUM_THREADS says.
         asked = os.environ.get("OMP_NUM_THREADS", "")
         torch.set_num_threads(max(worker.state.nthreads, int(asked) if asked.isdigit() else 1))
+        threadpool_limits(torch.get_num_threads(), "blas")
 
 
 @contextmanager

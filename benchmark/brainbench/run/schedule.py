@@ -130,11 +130,13 @@ def _read(
 def _fits(job: DatasetJob, parts: Iterable[str]) -> list[Step]:
     n_layers = len(job.features.layers) if isinstance(job.features, ModelFeatures) else 1
     n_draws = job.setting.n_draws
+    # Scoring the chosen layer in all measures costs about as much as two more fits.
     n_fits = {
-        "model": n_layers + 1,
-        "controls": n_draws * (n_layers + 1) + 2,
-        "scramble": 2 * n_draws,
-        "references": 1,
+        "model": n_layers + 3,
+        "controls": n_draws * (n_layers + 2) + 3,
+        "scramble": 3 * n_draws,
+        "ceiling": 1,
+        "low-level features": 0,
         "perplexity": 0,
     }
     return [
@@ -151,5 +153,5 @@ def _fit_cost(job: DatasetJob, n_fits: int) -> float:
     dataset = job.setting.dataset
     size = min(0.6 * dataset.n_rows, 4 * job.features.shape[1])
     n_units = sum(dataset.reliable_units or int(s.scored.sum()) for s in dataset.subjects)
-    per_fit = 30 * size**3 + 200 * size**2 * min(n_units, dataset.n_rows)
+    per_fit = 10 * size**3 + 50 * size**2 * min(n_units, dataset.n_rows)
     return _OVERHEAD + n_fits * (_OVERHEAD + per_fit)
