@@ -175,6 +175,7 @@ def test_ctrl_c_writes_no_record_and_a_rerun_resumes(cli, tiny, tmp_path, passes
         "--tasks",
         "alignment",
     )
+    monkeypatch.setattr("brainbench.run.schedule._MOST_JOINT_COST", 0)
     monkeypatch.setattr(features.Cached, "write", interrupt)
     assert cli(*arguments, fails="Interrupted").code == 130
     assert not list((tmp_path / "results").iterdir())

@@ -5,6 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from brainbench.files import cache_dir
 from brainbench.models.source import resolve_model
 from tests.speed.measure import brainbench, cold, fastest, in_new_process

@@ -1,21 +1,20 @@
 """The steps that a dataset's missing parts need, in order, each with a rough cost."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from brainbench.alignment.parts import ModelPart
 from brainbench.models.conditions import STATIC
 from brainbench.progress import portion
-from brainbench.protocol import Protocol
 from brainbench.run.cache import Cached
 from brainbench.run.dataset_job import DatasetJob
 from brainbench.run.features import ModelFeatures
 from brainbench.stimulus import Stimulus
 
 _TOKENS_PER_WORD = 1.2
-# A step's features wait in memory, and are lost if it is killed.
-_MOST_VOLUMES_PER_STEP = 2600
+# Of a step that reads several stories. It is lost if the run is killed.
+_MOST_JOINT_COST = 2e13
 # What any step costs besides its products, in operations.
 _OVERHEAD = 2e10
 
@@ -46,7 +45,7 @@ def schedule(job: DatasetJob, side_by_side: bool = False) -> list[Phase]:
 
     Stories are read together, in fuller batches, unless steps will run `side_by_side`.
     """
-    readings = partial(_readings, job, 0 if side_by_side else _MOST_VOLUMES_PER_STEP)
+    readings = partial(_readings, job, 0 if side_by_side else _MOST_JOINT_COST)
     missing = [name for name, entry in job.parts.items() if not entry.is_intact()]
     gains = [name for name in job.baselines if f"gain over {name}" in missing]
     first, second = list[Step](), list[Step]()
@@ -81,7 +80,7 @@ def schedule(job: DatasetJob, side_by_side: bool = False) -> list[Phase]:
 
 def _readings(
     job: DatasetJob,
-    most_volumes: int,
+    most_cost: float,
     features: ModelFeatures,
     with_losses: bool = False,
     fit: Cached | None = None,
@@ -90,32 +89,35 @@ def _readings(
     texts = {text.fingerprint: text for text in dataset.texts}
     retimed = {r.stimulus.fingerprint: r.stimulus for r in dataset.runs}.items()
     others = [stimulus for fingerprint, stimulus in retimed if fingerprint not in texts]
-    per_token = (
-        0 if features.condition == STATIC else 24 * features.shape[0] * features.shape[1] ** 2
-    )
     for stimuli, scored in ((list(texts.values()), with_losses), (others, False)):
-        for group in _groups(stimuli, most_volumes):
-            n_words = sum(_n_words_read(stimulus, features.protocol) for stimulus in group)
-            cost = _OVERHEAD * len(group) / len(retimed) + n_words * _TOKENS_PER_WORD * per_token
+        costs = {s: _OVERHEAD / len(retimed) + _reading_cost(features, s) for s in stimuli}
+        for group in _groups(costs, most_cost):
+            label = f"{dataset.name}: reading, {features.condition}"
             work = partial(_read, features, group, scored, fit)
-            yield Step(f"{dataset.name}: reading, {features.condition}", cost, work)
+            yield Step(label, sum(costs[stimulus] for stimulus in group), work)
 
 
-def _groups(stimuli: Sequence[Stimulus], most_volumes: int) -> list[list[Stimulus]]:
+def _groups(costs: Mapping[Stimulus, float], most_cost: float) -> list[list[Stimulus]]:
     groups: list[list[Stimulus]] = []
-    for stimulus in stimuli:
-        if not groups or sum(own.n_volumes for own in (*groups[-1], stimulus)) > most_volumes:
+    for stimulus in costs:
+        if not groups or sum(costs[own] for own in (*groups[-1], stimulus)) > most_cost:
             groups.append([])
         groups[-1].append(stimulus)
     return groups
 
 
-def _n_words_read(stimulus: Stimulus, protocol: Protocol) -> int:
-    own, n_words = protocol.applied_to(stimulus), len(stimulus.words)
-    if own.window == "sliding":
-        return 2 * n_words
-    n_windows = n_words if own.window == "tokens" else min(stimulus.n_volumes, n_words)
-    return own.window_size * (n_words if own.window == "trs" else n_windows)
+def _reading_cost(features: ModelFeatures, stimulus: Stimulus) -> float:
+    if features.condition == STATIC:
+        return 0
+    protocol, n_words = features.protocol.applied_to(stimulus), len(stimulus.words)
+    n_read = {
+        "words": protocol.window_size * min(stimulus.n_volumes, n_words),
+        "tokens": protocol.window_size * n_words,
+        "trs": protocol.window_size * n_words,
+        "sliding": 2 * n_words,
+    }[protocol.window]
+    depth, width = features.shape
+    return n_read * _TOKENS_PER_WORD * 24 * depth * width**2
 
 
 def _read(
