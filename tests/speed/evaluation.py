@@ -1,6 +1,5 @@
 """Whole evaluations on the Moth stories, against what the machine allows."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -50,11 +49,9 @@ def floor(folder):
         peak = max(before, peak_flops())
         whole, needed = (count / peak for count in flops)
         cache = sum(path.stat().st_size for path in cache_dir().rglob("*")) / 1e9
-        stages = json.loads(run.value)["timings"]
         yield (
             f"{name.partition('/')[2]} on `lebel-pcs`, default tasks, cold",
-            f"{run.both}; reading {stages['features']:.0f} s, fits {stages['fits']:.0f} s; "
-            f"cache {cache:.2f} GB",
+            f"{run.stages}; cache {cache:.2f} GB",
             f"floor {whole:.0f} s at {peak / 1e9:.0f} GFLOP/s ({needed:.0f} s)",
             f"{run.seconds / whole:.2f}x the floor ({run.seconds / needed:.2f}x)",
             "1.5x; 4 GB; cache 1 GB",

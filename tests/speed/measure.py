@@ -1,5 +1,6 @@
 """Clocks and memory gauges."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,12 @@ class Measured:
     @property
     def both(self):
         return f"{self.time}, {self.gigabytes:.1f} GB"
+
+    @property
+    def stages(self):
+        """Of `evaluate --json`."""
+        timings = json.loads(self.value)["timings"]
+        return f"{self.both}; reading {timings['features']:.0f} s, fits {timings['fits']:.0f} s"
 
     def speedup_over(self, other):
         return f"{other.seconds / self.seconds:.1f}x"

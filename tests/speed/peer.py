@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from himalaya.backend import set_backend
 from himalaya.kernel_ridge import (
-    KernelRidge,
     KernelRidgeCV,
     solve_multiple_kernel_ridge_random_search,
 )
-from himalaya.ridge import Ridge, RidgeCV, solve_group_ridge_random_search
+from himalaya.ridge import RidgeCV, solve_group_ridge_random_search
 from himalaya.scoring import correlation_score, l2_neg_loss
 from scipy.stats import zscore
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
 from transformers import AutoModel, AutoTokenizer
 
 from brainbench.encoding.folds import Fold
@@ -178,13 +179,12 @@ class Fit:
         scores = sum(self.inner_scores(settings, split) for split in splits)
         penalty = STANDARD.penalties[np.nanargmax(scores.mean(1))]
         x, y = self.predictors(train, settings), self.targets[-1]
+        # For one penalty, scikit-learn's Cholesky solver is several times faster than himalaya's.
         if settings.is_dual:
             x, model = x[:, train], KernelRidge(penalty, kernel="precomputed")
         else:
-            model = Ridge(penalty)
-        predicted = set_backend(settings.backend).to_numpy(
-            model.fit(x[train], y[train]).predict(x[test])
-        )
+            model = Ridge(penalty, fit_intercept=False)
+        predicted = model.fit(x[train], y[train]).predict(x[test])
         within = span(self.bases[1][test], 1e-3).astype(np.float32)
         edges = np.cumsum([len(rows) for rows in self.fold.test])[:-1]
         parts = (np.split(v - within @ (within.T @ v), edges) for v in (y[test], predicted))

@@ -62,7 +62,7 @@ def against_himalaya(folder, model, dataset, n_runs, n_folds, **choices):
     fits = np.mean(seconds) * len(scorer.folds) * len(features.layers)
     expected = Measured(None, reading.seconds / share + fits)
     compared = f"transformers + {settings} {expected.time}, scaled"
-    return found.both, compared, found.speedup_over(expected)
+    return found.stages, compared, found.speedup_over(expected)
 
 
 def moth_stories(folder):

@@ -1,7 +1,7 @@
 """The solver as a scikit-learn estimator."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +12,13 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
-from brainbench.compute import exact_float32, matmul, solver_device
+from brainbench.compute import exact_float32, solver_device
 from brainbench.encoding.folds import Fold
 from brainbench.encoding.nuisance import Nuisance
 from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
 from brainbench.encoding.selection import pooled_errors, unit_errors
-from brainbench.encoding.systems import Primal, Spectrum, System
+from brainbench.encoding.weights import fit_weights
 
 _FLOATS = [np.float64, np.float32]
 _ROWS_FOR_A_ROUGH_MEAN = 16
@@ -73,9 +73,8 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         with exact_float32():
             errors = unit_errors if self.per_target else pooled_errors
             best = errors(predictors, responses, [fold], grid)[0].argmin(0)
-            factors = _weights(predictors, centred, responses, grid[best])
-        self.alpha_ = alphas[best.cpu().numpy()]
-        self._factors, self._shape = [part.cpu().numpy() for part in factors], targets.shape[1:]
+            self._weights = fit_weights(predictors, centred, responses, grid[best])
+        self.alpha_, self._shape = alphas[best.cpu().numpy()], targets.shape[1:]
         self._means = x_mean.cpu().numpy(), y_mean.cpu().numpy()
         self.intercept_ = self._at(np.zeros_like(features[:1]))[0]
         self.__dict__.pop("coef_", None)
@@ -85,7 +84,7 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
     def coef_(self) -> NDArray[Any]:
         """Formed on first use: for wide X it costs more than the fit, and `predict` needs none."""
         check_is_fitted(self)
-        return np.asarray(reduce(np.matmul, self._factors).T.reshape(*self._shape, -1))
+        return self._weights.times().T.reshape(*self._shape, -1)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """(n_samples, n_features) -> (n_samples, n_targets)."""
@@ -93,7 +92,7 @@ class RidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         return self._at(validate_data(self, X, dtype=_FLOATS, reset=False))
 
     def _at(self, features: NDArray[Any]) -> NDArray[Any]:
-        predicted: NDArray[Any] = np.linalg.multi_dot([features - self._means[0], *self._factors])
+        predicted = self._weights.times(features - self._means[0])
         predicted += self._means[1]
         return predicted.reshape(len(features), *self._shape)
 
@@ -118,24 +117,3 @@ def _centred(
     copy = torch.from_numpy(columns - rough).to(device, dtype)
     rest = copy.mean(0)
     return torch.from_numpy(rough).to(rest) + rest, copy.sub_(rest)
-
-
-def _weights(
-    predictors: Predictors, centred: Tensor, responses: Responses, penalty: Tensor
-) -> list[Tensor]:
-    """Factors whose product is (n_features, n_targets), fitted on all rows."""
-    rows = predictors.rows(np.arange(len(centred)))
-    system, matrix = System.of(predictors, rows), predictors.matrix
-    chunks = predictors.nuisance.residuals(responses, rows)
-    if penalty.ndim == 0:
-        solve = system.solver(float(penalty))
-        if isinstance(system, Primal):
-            return [torch.cat([solve(system.lifted(chunk)) for chunk in chunks], dim=1)]
-        return [solve(matrix).T, centred]
-    spectrum = Spectrum(system)
-    shrunk = centred.new_empty(len(system.gram), responses.n_units)
-    for chunk in chunks:
-        sums = spectrum.values[:, None] + penalty[chunk.units]
-        torch.div(spectrum.lifted(chunk), sums, out=shrunk[:, chunk.units])
-    vectors = spectrum.vectors
-    return [vectors if isinstance(system, Primal) else matmul(matrix.T, vectors), shrunk]

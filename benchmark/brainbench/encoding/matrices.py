@@ -10,7 +10,7 @@ from brainbench.compute import matmul
 
 _FEWEST_ROWS_PER_STRIPE = 192
 _MOST_STRIPES = 12
-_SMALLEST_FOR_SCIPY = 1024
+_SMALLEST_FOR_SCIPY = 512
 _POWER_STEPS = 3
 
 
