@@ -133,13 +133,15 @@ def _rerun_dataset(
     result = run_plan(source, Plan(record.protocol, tasks, [[dataset]], []))
     if not (contrast := stated.contrast):
         return result
+    from brainbench.studies.scramble_contrast.contrast import Analysis
     from brainbench.studies.scramble_contrast.study import run_study
     from brainbench.studies.scramble_contrast.tuning import StimulusSettings
 
     settings = StimulusSettings(
         contrast.trials, contrast.max_epochs, contrast.lora_rank, seed=contrast.seed
     )
-    study = run_study(source, [dataset], record.protocol, settings, contrast.unit_selection)
+    analysis = Analysis(contrast.unit_selection, contrast.scrambled_readout)
+    study = run_study(source, [dataset], record.protocol, settings, analysis)
     update = {"contrast": study.datasets[dataset.name].contrast}
     return result.model_copy(
         update={"datasets": {dataset.name: result.datasets[dataset.name].model_copy(update=update)}}

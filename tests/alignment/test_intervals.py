@@ -23,6 +23,9 @@ from tests.support.planted import (
 )
 
 QUICK = STANDARD.model_copy(update={"penalties": (1.0, 10.0, 100.0, 1000.0)})
+ADAMW = QUICK.model_copy(
+    update={"readout": "adamw", "layer": 0, "head_trials": 2, "head_epochs": 4}
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ SIMULATIONS = {
 }
 
 
-def experiments(simulation, count):
+def experiments(simulation, count, protocol=QUICK):
     """Two models that know the signal in part. Subjects share a response that neither explains."""
     lengths, n_subjects, strength, rank, width, n_units = astuple(simulation)
     generator, is_timed = np.random.default_rng(2), lengths[0] > 10
@@ -63,7 +66,7 @@ def experiments(simulation, count):
     # One design serves every experiment; its subjects read views of this array.
     bold = np.array([noise(n_units) for _ in range(n_subjects)])
     cohort = make_cohort(runs, [np.split(own, stops[:-1]) for own in bold])
-    scoring = Scoring(make_dataset(cohort), QUICK, CPU)
+    scoring = Scoring(make_dataset(cohort), protocol, CPU)
     (design,) = scoring.designs()
     for _ in range(count):
         signal, unexplained, scores = noise(rank), noise(rank), []
@@ -79,10 +82,10 @@ def experiments(simulation, count):
         yield scores[0], difference(*scores)
 
 
-def coverage(name, count):
+def coverage(name, count, protocol=QUICK):
     """Of a score and of a paired difference, against their mean over all the experiments."""
     rates = []
-    for scores in zip(*experiments(SIMULATIONS[name], count), strict=True):
+    for scores in zip(*experiments(SIMULATIONS[name], count, protocol), strict=True):
         truth = np.mean([found.score for found in scores])
         rates.append(np.mean([found.interval[0] <= truth <= found.interval[1] for found in scores]))
     return rates

@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 
+from brainbench.data.flatmap import Flatmap
 from brainbench.data.geometry import as_fsaverage
 from brainbench.datasets import getting
 from brainbench.datasets.catalog import PUBLISHED, open_datasets
@@ -32,6 +33,7 @@ def test_moth(cli, real_words, server, monkeypatch):
     for subject in dataset.subjects:
         assert subject.scored.all()
         assert as_fsaverage(subject, np.arange(50, dtype=np.float32))[1, -1] == 49
+        assert Flatmap.load(subject.flatmap_file).weights.shape[1] == 50
     result, driven = releases.scored("moth"), releases.moth_regions(50)[1]
     releases.assert_planted_units_are_scored(result, "moth", driven, releases.PLANTED_R)
     found = result.datasets["moth"]

@@ -7,9 +7,11 @@ import pytest
 from scipy import sparse, stats
 
 from brainbench.data.dataset import Cohort, Dataset, Subject
+from brainbench.data.flatmap import Flatmap
 from brainbench.errors import DataError
-from brainbench.figures.brain_maps import MapRow, brain_plot, map_rows
+from brainbench.figures.brain_maps import MapRow, brain_plot, brain_plots, map_rows
 from brainbench.figures.group_maps import SharedSpace, mean_and_threshold
+from brainbench.figures.region_map import region_plots
 from brainbench.reports.map_files import save_maps
 from brainbench.reports.report import report
 from tests.support.records import invented
@@ -155,3 +157,39 @@ def test_a_map_goes_on_the_surface_on_slices_or_in_a_strip_and_marks_unscored_un
     assert "outlined" in outlined.caption and outlined.figure.axes[-1].collections
     assert "No geometry" in hatched.caption and "Hatched" in hatched.caption
     assert len(hatched.figure.axes[0].collections[0].get_paths()) == volume.n_units / 15
+
+
+def flattened(label):
+    """3 pixels wide and 2 high, without the top right one. The last is mostly unit 2."""
+    path = Path(f"{label}-flat.npz").absolute()
+    weights = sparse.csr_array([[1, 0, 0], [0, 1, 0], [0, 0, 0], [0, 0, 1], [0.25, 0, 0.75]])
+    Flatmap(weights, np.array([[1, 1], [1, 1], [1, 0]], bool)).save(path)
+    regions = {name: np.arange(3) == unit for unit, name in enumerate("abc")}
+    return Subject(label, np.ones(3, bool), regions, None, flatmap_file=path)
+
+
+def drawn_image(plot):
+    (axes,) = (axes for axes in plot.figure.axes if axes.images)
+    return axes.images[-1].get_array().filled(np.nan)
+
+
+def test_a_flatmap_has_its_width_first_and_its_origin_at_the_bottom_left():
+    plot = brain_plot("", "", [MapRow("", np.float32([1, 2, 5]), flattened("1"))], "r")
+    np.testing.assert_array_equal(drawn_image(plot), [[2, 5, np.nan], [1, np.nan, 4]])
+
+
+def test_regions_are_named_and_never_blend_into_a_third():
+    (plot,) = region_plots("", "", flattened("1"), ["a", "b", "c"])
+    np.testing.assert_array_equal(drawn_image(plot), [[1, 2, np.nan], [0, np.nan, 2]])
+    assert [text.get_text() for text in plot.figure.legends[0].texts] == ["a", "b", "c"]
+    assert not list(region_plots("", "", replace(flattened("1"), flatmap_file=None), ["a"]))
+
+
+def test_many_maps_go_in_parts_on_one_colour_scale():
+    subject = flattened("1")
+    rows = [MapRow(f"row {n}", np.full(3, n, np.float32), subject) for n in range(10)]
+    plots = list(brain_plots("maps", "", rows, "r"))
+    images = [axes.images[-1] for plot in plots for axes in plot.figure.axes if axes.images]
+    assert [plot.name for plot in plots] == ["maps-1", "maps-2"]
+    assert sorted(image.get_array().max() for image in images) == list(range(10))
+    assert {image.norm.vmax for image in images} == {9}

@@ -7,14 +7,11 @@ import pytest
 
 from brainbench.models.conditions import INTACT, Condition
 from brainbench.protocol import MERLIN2022, STANDARD
-from brainbench.results.intervals import holm
+from brainbench.results.intervals import holm, summarise
 from brainbench.run.dataset_job import Setting
-from brainbench.studies.scramble_contrast.contrast import (
-    contrast_record,
-    measure_contrast,
-    significant_units,
-    unit_p_values,
-)
+from brainbench.studies.scramble_contrast.contrast import Analysis, measure_contrast
+from brainbench.studies.scramble_contrast.significance import unit_scores
+from brainbench.studies.scramble_contrast.summary import contrast_record, percent_of
 from brainbench.studies.scramble_contrast.tuning import StimulusSettings
 from tests.support.planted import (
     autocorrelated,
@@ -64,6 +61,9 @@ def study(
     *,
     drift=0,
     censored=(),
+    scored=None,
+    readout="refit",
+    reader=Reader,
     **fields,
 ):
     generator = np.random.default_rng(seed)
@@ -73,11 +73,11 @@ def study(
     drive[list(censored)] = np.nan
     bold = [[drive + autocorrelated(generator, drive.shape)] for _ in range(6)]
     runs = [replace(run, censored=censored) for run in make_runs(generator, [N_ROWS])]
-    dataset = make_dataset(make_cohort(runs, bold, REGIONS), **fields)
-    base = Reader(words, 0.5 * order, 2 * seed)
-    tuned = Reader(words, tuned_order * order, 2 * seed + 1, loss_rise)
+    dataset = make_dataset(make_cohort(runs, bold, REGIONS, scored), **fields)
+    base = reader(words, 0.5 * order, 2 * seed)
+    tuned = reader(words, tuned_order * order, 2 * seed + 1, loss_rise)
     scoring = Setting(dataset, STANDARD, "cpu", "cpu").scoring()
-    found = measure_contrast(scoring, base, lambda *_: tuned, selection)
+    found = measure_contrast(scoring, base, lambda *_: tuned, Analysis(selection, readout))
     return contrast_record(found, StimulusSettings(), []), found.maps
 
 
@@ -106,7 +106,59 @@ def test_a_planted_effect_is_found_among_units_that_each_fold_chooses(selection)
     contrast, maps = study(0, 4, selection, signal=1.0, reliable_units=8)
     assert significant_regions(contrast) == ["order"]
     assert contrast.regions["order"].score > 0.2
-    assert np.isfinite(maps["contrast/01"]).tolist() == (GROUPS < 2).tolist()
+    assert np.isfinite(maps["contrast/01"]).all() and contrast.n_units["01"] <= 8
+
+
+def test_the_maps_cover_units_that_are_not_scored():
+    contrast, maps = study(0, 4, signal=1.0, scored=GROUPS > 0)
+    assert list(contrast.regions) == ["words", "silent"] and set(contrast.n_units.values()) == {8}
+    assert np.mean([maps[f"contrast/{label}"][:4] for label in contrast.subjects]) > 0.2
+    passes = np.array([maps[f"significant_tuned/{label}"] for label in contrast.subjects])
+    assert passes[:, :4].all() and passes[:, 8:].mean() < 0.15
+
+
+def test_with_the_papers_units_each_condition_also_has_its_own_significant_ones():
+    contrast, maps = study(0, 4, "paper", signal=1.0)
+    for name in ("base", "tuned"):
+        found = contrast.conditions[name].where_significant
+        for label, r in found.subjects.items():
+            own = maps[f"{name}/{label}"][maps[f"significant_{name}/{label}"] == 1]
+            assert r == pytest.approx(own.mean(), abs=1e-5)
+    assert study(0, 4)[0].conditions["base"].where_significant is None
+
+
+class Negated(Reader):
+    """Scrambling loses nothing, but mirrors every feature about its mean."""
+
+    def __call__(self, stimulus):
+        intact = Reader.__call__(self.under(INTACT), stimulus)[0]
+        return {0: intact if self.condition == INTACT else 4 * intact.mean(0) - 3 * intact}
+
+
+def test_a_readout_fitted_on_intact_text_cannot_follow_scrambled_features():
+    refitted, kept = (study(0, 4, readout=name, reader=Negated)[0] for name in ("refit", "intact"))
+    assert kept.scrambled_readout == "intact"
+    for model in ("base", "tuned"):
+        intact = refitted.conditions[model].alignment.score
+        assert kept.conditions[model].alignment.score == intact > 0.05
+        scrambled = [c.conditions[f"{model}_scrambled"].alignment.score for c in (refitted, kept)]
+        assert scrambled == pytest.approx([intact, -intact], abs=1e-4)
+
+
+def test_a_percentage_counts_the_error_of_its_baseline():
+    blocks = np.random.default_rng(0).normal(0.2, 0.05, (2, 30))
+
+    def scored(table):
+        return summarise(
+            dict(zip("ab", table.mean(1), strict=True)), dict(zip("ab", table, strict=True))
+        )
+
+    baseline, constant = scored(blocks), scored(np.full((2, 30), 0.1))
+    assert percent_of(scored(blocks / 2), baseline).interval == pytest.approx((50, 50), abs=0.02)
+    low, high = baseline.interval
+    # The second order of 1 / x is under 0.5 here.
+    assert percent_of(constant, baseline).interval == pytest.approx((10 / high, 10 / low), abs=0.5)
+    assert percent_of(constant, scored(blocks - 0.19)) is None
 
 
 def test_with_nothing_planted_false_positives_stay_at_their_nominal_rate():
@@ -140,9 +192,9 @@ def test_unit_significance_respects_autocorrelation():
         run[:, :100] += 1.5 * delayed(values[:, :1], 2)
     scorer, fitted = fit(make_cohort(make_runs(generator, [120] * 4), [bold]), [features])
     held_out = scorer.held_out(fitted, "plain", with_null=True)
-    p_values = unit_p_values([(scorer, held_out)], cross_validated=True)["01"]
-    assert 0.01 < (p_values[100:] < 0.05).mean() < 0.065
-    found = significant_units(p_values)
+    scores = unit_scores([(scorer, held_out)])["01"]
+    assert 0.01 < (scores.p_values(cross_validated=True)[100:] < 0.05).mean() < 0.065
+    found = scores.significant(cross_validated=True)
     assert found[:100].all() and found[100:].sum() <= 8
 
 
@@ -162,4 +214,4 @@ def test_the_study_runs_under_the_papers_protocol_and_draws_its_figures(
         path.stem.rpartition("SIMULATED-subset-")[2]
         for path in (tmp_path / "report/figures").glob("*.pdf")
     }
-    assert {"figure2-maps", "figure2-loss", "figure3", "figure4", "figure5"} <= drawn
+    assert {"figure2-maps", "figure2-loss", *(f"figure{n}" for n in range(3, 10))} <= drawn

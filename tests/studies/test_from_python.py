@@ -133,3 +133,20 @@ def test_a_later_participants_taken_folder_stops_the_study_before_any_training(t
     Path("study/models/en-sub-02/notes.txt").write_text("keep")
     with pytest.raises(brainbench.BrainbenchError, match="holds something else"):
         brainbench.bilingual_study(tiny("bert"), "demo-en", tasks="none", out="study")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("evaluate",),
+        ("tune", "stimulus"),
+        ("tune", "brain", "--subject", "01"),
+        ("study", "scramble-contrast"),
+        ("study", "bilingual", "--tasks", "none"),
+    ],
+)
+def test_a_plan_gives_the_time_and_does_nothing(cli, tiny, no_training, home, command):
+    options = ("--model", tiny("bert"), "--dataset", "demo-en", "--out", "out", "--plan")
+    shown = cli(*command, *options)
+    assert re.search("In all (a minute or less|about)", shown.err) and not shown.out
+    assert not Path("out").exists() and not list(home.glob("cache/[fs]*/*"))

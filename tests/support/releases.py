@@ -159,9 +159,21 @@ def write_mapper(path, n_voxels, by_hemisphere=False, with_regions=True):
         (len(vertices), n_voxels),
     )
     halves = {"vox_to_fsavg_left": matrix[:10242], "vox_to_fsavg_right": matrix[10242:]}
+    matrices = halves if by_hemisphere else {"voxel_to_fsaverage": matrix}
+    # Two discs side by side, (width, height), whose pixels take the voxels in order.
+    x, y = np.indices((80, 40))
+    cortex = np.hypot(x % 40 - 19.5, y - 19.5) < 19
+    pixels = np.arange(cortex.sum())
+    flat, mask_name = (
+        ("pixmap", "pixmask") if by_hemisphere else ("voxel_to_flatmap", "flatmap_mask")
+    )
+    matrices[flat] = sparse.csr_array(
+        (np.ones(len(pixels)), (pixels, pixels * n_voxels // len(pixels))), (len(pixels), n_voxels)
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with h5py.File(path, "w") as file:
-        for name, part in (halves if by_hemisphere else {"voxel_to_fsaverage": matrix}).items():
+        file[mask_name] = cortex
+        for name, part in matrices.items():
             for field in ("data", "indices", "indptr", "shape"):
                 file[f"{name}_{field}"] = getattr(part, field)
         for name, mask in moth_regions(n_voxels)[0].items() if with_regions else ():

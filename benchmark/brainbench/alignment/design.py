@@ -50,15 +50,22 @@ class Design:
     def blocks(self) -> Blocks:
         return Blocks(self.splits)
 
-    def matrix(self, per_run: Iterable[NDArray[np.float32]]) -> Tensor:
+    def matrix(
+        self,
+        per_run: Iterable[NDArray[np.float32]],
+        scaled_like: Iterable[NDArray[np.float32]] = (),
+    ) -> Tensor:
         """Each run's (n_volumes, n_features), standardised and delayed: (n_rows, n_columns).
 
         Columns are scaled so that the kernel is their mean product: one grid of penalties fits all.
+        With `scaled_like`, the means and spreads are those of these other features.
         """
-        values = np.concat(list(per_run))
+        values = np.concat([*scaled_like, *per_run])
+        start = len(values) - sum(run.stimulus.n_volumes for run in self.runs)
         # Powers of two are exact, and keep the squares of huge or tiny features in range.
         values = np.ldexp(values, -np.frexp(np.maximum(values.max(0), -values.min(0)))[1])
-        volumes = standardise(torch.from_numpy(values).to(self.device))
+        reference = torch.arange(start, device=self.device) if start else None
+        volumes = standardise(torch.from_numpy(values).to(self.device), reference)[start:]
         volumes *= (len(self._delayed) * volumes.shape[1]) ** -0.5
         return add_delays(volumes, self._delayed)
 

@@ -1,6 +1,6 @@
 """Held-out r and predictions for each unit, scored or not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from brainbench.alignment.design import RANKED, Design, VolumeFeatures
+from brainbench.alignment.responses import Units
 from brainbench.alignment.scorer import Fit, Scorer, Scoring
+from brainbench.data.dataset import Subject
+from brainbench.encoding.folds import Fold
 from brainbench.encoding.nested import Ridge
 from brainbench.encoding.predictors import Predictors
 from brainbench.encoding.responses import Responses
-from brainbench.encoding.scoring import summed_r
+from brainbench.encoding.scoring import Readout, summed_r
 
 UnitValues = NDArray[np.float32]
 
@@ -47,36 +50,48 @@ class UnitMaps:
         return maps
 
 
-def map_other_units(design: Design, fits: Sequence[Fit], everywhere: bool) -> dict[str, UnitValues]:
-    """Plain r of the unscored units, or of all, from the same fits, a subject at a time."""
+def other_units(design: Design, everywhere: bool) -> Iterator[tuple[Subject, Units, Responses]]:
+    """The live units that are not scored, or all, a subject at a time. AdamW fits no others."""
     if design.protocol.readout == "adamw":
-        return {}
-    maps = {}
+        return
     for subject in design.subjects:
         wanted = np.flatnonzero(~subject.scored | everywhere)
         responses, (units,) = design.reader.load([(subject, wanted)], design.device)
         if len(units):
-            maps[subject.label] = np.full(subject.n_units, np.nan, dtype=np.float32)
-            maps[subject.label][units] = _plain_r(design, fits, responses).numpy()
+            yield subject, units, responses
         del responses
-    return maps
 
 
-def _plain_r(design: Design, fits: Sequence[Fit], responses: Responses) -> Tensor:
-    """These units share the layer, and the penalty unless every unit has its own."""
+def readouts_of_others(
+    design: Design, fits: Sequence[Fit], responses: Responses
+) -> Iterator[tuple[Fold, Readout]]:
+    """For plain r. These units share the layer, and the penalty unless every unit has its own."""
     ridge = Ridge(design.protocol.penalties, design.protocol.readout == "ridge_per_unit")
-    r_sum, weight, plain = torch.zeros(responses.n_units), 0.0, design.nuisance("plain")
     for fit in fits:
         folds, selections = list(fit.selections), list(fit.selections.values())
         if ridge.per_unit:
             residual = Predictors(fit.matrix, design.nuisance(RANKED), folds)
             selections = ridge.select(residual, responses, folds)
-        predictors = Predictors(fit.matrix, plain, folds)
+        predictors = Predictors(fit.matrix, design.nuisance("plain"), folds)
         for fold, selection in zip(folds, selections, strict=True):
-            readout = ridge.readout(predictors, responses, fold, selection)
-            r_sum += summed_r([readout], responses, fold, plain)[0]
-            weight += sum(fold.weights)
-    return r_sum / weight
+            yield fold, ridge.readout(predictors, responses, fold, selection)
+
+
+def map_other_units(design: Design, fits: Sequence[Fit], everywhere: bool) -> dict[str, UnitValues]:
+    """Plain r of the unscored units, or of all, from the same fits."""
+    maps, weight = {}, total_weight(fits)
+    for subject, units, responses in other_units(design, everywhere):
+        r_sum = torch.zeros(responses.n_units)
+        for fold, readout in readouts_of_others(design, fits, responses):
+            r_sum += summed_r([readout], responses, fold, design.nuisance("plain"))[0]
+        maps[subject.label] = np.full(subject.n_units, np.nan, dtype=np.float32)
+        maps[subject.label][units] = (r_sum / weight).numpy()
+        del responses
+    return maps
+
+
+def total_weight(fits: Sequence[Fit]) -> float:
+    return sum(sum(fold.weights) for fit in fits for fold in fit.selections)
 
 
 def held_out_predictions(scoring: Scoring, features: VolumeFeatures) -> dict[str, UnitValues]:

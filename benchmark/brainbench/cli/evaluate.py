@@ -56,6 +56,7 @@ def evaluate(
     seeds: options.Seeds = 3,
     max_examples: options.MaxExamples = None,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    plan: options.Plan = False,
     out: options.ResultsFolder = Path("results"),
     as_json: options.Json = False,
 ) -> None:
@@ -91,6 +92,7 @@ def evaluate(
             downstream_data=downstream_data,
             seeds=seeds,
             max_examples=max_examples,
+            plan=plan,
             out=out,
             executor=executor,
             # Workers finish several models at once, and their tables would interleave.
@@ -101,7 +103,7 @@ def evaluate(
                 printer.result(outcome.result, outcome.path)
             elif outcome.error and count == 1:
                 raise outcome.error
-            else:
+            elif outcome.error:
                 expected = isinstance(outcome.error, BrainbenchError)
                 say(f"error: {outcome.model}: {outcome.error if expected else repr(outcome.error)}")
                 failures.append(outcome.model)

@@ -35,6 +35,7 @@ MaxExamples = Annotated[
 ]
 Lora = Annotated[int | None, typer.Option(min=1, metavar="RANK", help="Train LoRA adapters only.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of the training.")]
+Plan = Annotated[bool, typer.Option("--plan", help="Print about how long it will take, and stop.")]
 ResultsFolder = Annotated[Path, typer.Option(help="Where the result is written.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the record alone on stdout.")]
 RecordFile = Annotated[Path, typer.Argument(help="A result record (.json).")]

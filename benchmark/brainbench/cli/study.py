@@ -24,6 +24,10 @@ def scramble_contrast(
         Literal["independent", "paper"],
         typer.Option(help="paper: only units significant under the tuned model, which favours it."),
     ] = "independent",
+    scrambled_readout: Annotated[
+        Literal["refit", "intact"],
+        typer.Option(help="intact: test the readout fitted on intact text on scrambled text."),
+    ] = "refit",
     trials: tune.Trials = 3,
     epochs: tune.SearchEpochs = 5,
     lora: options.Lora = None,
@@ -31,6 +35,7 @@ def scramble_contrast(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    plan: options.Plan = False,
     out: options.ResultsFolder = Path("results"),
     as_json: options.Json = False,
 ) -> None:
@@ -42,6 +47,7 @@ def scramble_contrast(
         model,
         dataset,
         units=units,
+        scrambled_readout=scrambled_readout,
         trials=trials,
         epochs=epochs,
         lora=lora,
@@ -54,9 +60,11 @@ def scramble_contrast(
         revision=revision,
         device=device,
         trust_remote_code=trust_remote_code,
+        plan=plan,
         out=out,
     )
-    show_result(result, result_path(result, out), as_json)
+    if result:
+        show_result(result, result_path(result, out), as_json)
 
 
 @app.command(cls=options.ListCommand)
@@ -64,7 +72,10 @@ def bilingual(
     model: Annotated[
         list[str], typer.Option(help="The English and then the Chinese model, or one.")
     ],
-    dataset: options.OneDataset = None,
+    dataset: Annotated[
+        list[str] | None,
+        typer.Option(help="A bilingual dataset, or one dataset per language."),
+    ] = None,
     language: Annotated[
         str | None, typer.Option(help="Tune in this language only: en or zh.")
     ] = None,
@@ -87,9 +98,7 @@ def bilingual(
     seeds: options.Seeds = 3,
     max_examples: options.MaxExamples = None,
     device: options.Device = "auto",
-    plan: Annotated[
-        bool, typer.Option("--plan", help="Print the plan and its cost, and stop.")
-    ] = False,
+    plan: options.Plan = False,
     out: Annotated[Path, typer.Option(help="For the tuned models and the record.")] = Path(
         "results/bilingual"
     ),

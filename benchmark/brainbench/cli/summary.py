@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import typer
 from rich import box
 from rich.table import Table as RichTable
+from rich.text import Text
 
 from brainbench.errors import RecordError
 from brainbench.figures.comparison_tables import overview_table, pair_tables
@@ -26,7 +28,7 @@ def show_tables(tables: Iterable[Table]) -> None:
         drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for heading in table.header:
             drawn.add_column(heading, overflow="fold")
-        for row in table.rows:
+        for row in table.styled(Text, partial(Text, style="bold")):
             drawn.add_row(*row)
         console.print(f"\n{table.title}", style="bold")
         console.print(drawn)

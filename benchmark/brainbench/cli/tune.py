@@ -44,6 +44,7 @@ def stimulus(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    plan: options.Plan = False,
 ) -> None:
     """Tune on a dataset's text (Merlin & Toneva): one model per outer fold."""
     saved = brainbench.tune_stimulus(
@@ -62,6 +63,7 @@ def stimulus(
         revision=revision,
         device=device,
         trust_remote_code=trust_remote_code,
+        plan=plan,
     )
     for folder, held_out in saved.items():
         typer.echo(f"Saved {folder}, which never saw {held_out}")
@@ -85,6 +87,7 @@ def brain(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    plan: options.Plan = False,
 ) -> None:
     """Tune on one participant's fMRI (Negi et al.), using the `tune` stories only."""
     brainbench.tune_brain(
@@ -104,8 +107,10 @@ def brain(
         revision=revision,
         device=device,
         trust_remote_code=trust_remote_code,
+        plan=plan,
     )
-    typer.echo(f"Saved {out}")
+    if not plan:
+        typer.echo(f"Saved {out}")
 
 
 @app.command()

@@ -45,6 +45,7 @@ class Subject:
     `confounds` maps a run's name to each repeat's (len(run.rows), n_confounds), where it has any.
     For brain maps, units are the `grid_indices` of the image `grid_file`, or the labels from 1
     up of `parcels_file`, or the columns of the voxel-to-fsaverage matrix in `mapper_file`.
+    `flatmap_file` holds the subject's own `Flatmap`.
     """
 
     label: str
@@ -55,6 +56,7 @@ class Subject:
     grid_indices: NDArray[np.intp] | None = None
     parcels_file: Path | None = None
     mapper_file: Path | None = None
+    flatmap_file: Path | None = None
     confounds: Mapping[str, Sequence[NDArray[np.float64]]] = field(default_factory=dict)
 
     @property

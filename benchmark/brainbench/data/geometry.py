@@ -41,15 +41,25 @@ def as_volume(subject: Subject, values: NDArray[Any]) -> Any | None:
     return image
 
 
-def as_fsaverage(subject: Subject, values: NDArray[Any]) -> NDArray[np.float32] | None:
+def as_fsaverage(
+    subject: Subject, values: NDArray[Any], blend: bool = True
+) -> NDArray[np.float32] | None:
     """`values` (n_units,) as (2, n_vertices), left first; NaN where no valued unit reaches."""
     if subject.mapper_file:
-        mapper, known = sparse.load_npz(subject.mapper_file), np.isfinite(values)
-        reach = mapper @ known.astype(float)
-        values = mapper @ np.where(known, values, 0) / np.where(reach > 0, reach, np.nan)
+        values = mapped(sparse.load_npz(subject.mapper_file), values, blend)
     elif not (_has_entity(subject, "space-fsaverage") and _has_entity(subject, "hemi-L")):
         return None
     return values.reshape(2, -1).astype(np.float32) if len(values) / 2 in FSAVERAGE_SIZES else None
+
+
+def mapped(weights: Any, values: NDArray[Any], blend: bool = True) -> NDArray[Any]:
+    """Per row of the sparse `weights`, the mean of the known values, or else the heaviest one."""
+    known = np.isfinite(values)
+    reach = weights @ known.astype(float)
+    if not blend:
+        heaviest = sparse.csr_array(weights.multiply(known)).argmax(axis=1)
+        return np.where(reach > 0, values[heaviest], np.nan)
+    return np.asarray(weights @ np.where(known, values, 0) / np.where(reach > 0, reach, np.nan))
 
 
 def resampled(image: Any, grid: VoxelGrid) -> NDArray[np.float32]:

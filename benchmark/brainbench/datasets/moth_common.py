@@ -17,6 +17,7 @@ from brainbench.errors import DataError
 
 if TYPE_CHECKING:
     from brainbench.data.bids.writer import Mask, SubjectData
+    from brainbench.data.flatmap import Flatmap
 
 TR = 2.0045
 TRIM = 10
@@ -71,10 +72,11 @@ def subject_data(
     from brainbench.data.bids.writer import Grid, SubjectData
 
     mapper, regions = _read_mapper(mapper_file) if mapper_file else (None, {})
+    flatmap = _read_flatmap(mapper_file) if mapper_file else None
     regions |= _read_indexed_regions(regions_file) if regions_file else {}
-    sizes = {len(mask) for mask in regions.values()} | (
-        {mapper.shape[1]} if mapper is not None else set()
-    )
+    matrices = (mapper, flatmap.weights if flatmap else None)
+    sizes = {len(mask) for mask in regions.values()}
+    sizes |= {matrix.shape[1] for matrix in matrices if matrix is not None}
     if sizes - {n_voxels}:
         raise DataError(
             f"{mapper_file or regions_file} is for {max(sizes - {n_voxels})} voxels, and the "
@@ -87,6 +89,7 @@ def subject_data(
         regions=regions,
         scored=np.logical_or.reduce(language) if language and on_regions else None,
         mapper=mapper,
+        flatmap=flatmap,
     )
 
 
@@ -103,6 +106,22 @@ def _read_mapper(path: Path) -> tuple[Any, dict[str, Mask]]:
             if f"{names[0]}_data" in file:
                 return sparse.vstack([_read_sparse(file, name) for name in names]), regions
     return None, regions
+
+
+def _read_flatmap(path: Path) -> Flatmap | None:
+    from brainbench.data.flatmap import Flatmap
+
+    with open_hdf(path) as file:
+        for matrix, mask in (("voxel_to_flatmap", "flatmap_mask"), ("pixmap", "pixmask")):
+            if f"{matrix}_data" in file and mask in file:
+                weights, cortex = _read_sparse(file, matrix), file[mask][()] > 0
+                if cortex.ndim != 2 or cortex.sum() != weights.shape[0]:
+                    raise DataError(
+                        f"in {path}, {mask} is not an image of the {weights.shape[0]} pixels "
+                        f"that {matrix} has. Check that it is the published file."
+                    )
+                return Flatmap(weights, cortex)
+    return None
 
 
 def _read_sparse(file: Any, name: str) -> Any:

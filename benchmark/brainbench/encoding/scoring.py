@@ -16,7 +16,7 @@ class Readout(Protocol):
     def predict(self, residuals: Residuals) -> Tensor:
         """From the training rows: (n_test, n_units)."""
 
-    def pull_back(self, units: slice, gradient: Tensor) -> Tensor | None:
+    def pull_back(self, units: slice, gradient: Tensor) -> Tensor:
         """The transpose of `predict`: (n_test, n_units) -> (n_train, n_units)."""
 
 
@@ -81,9 +81,8 @@ def score_fold(
             gradients.append(torch.addcmul(truth, guess, r, value=-1).mul_(scale))
         sums = tested.new_zeros(n_blocks + 1, residuals.responses.shape[1])
         tested[:, units] = sums.index_add(0, of_test, torch.cat(influences))
-        trains_on_blocks = bool((of_train < n_blocks).any())
-        pulled = readout.pull_back(units, torch.cat(gradients)) if trains_on_blocks else None
-        if pulled is not None:
+        if (of_train < n_blocks).any():
+            pulled = readout.pull_back(units, torch.cat(gradients))
             trained[:, units] = sums.index_add_(0, of_train, pulled.mul_(residuals.training))
     shares = (torch.tensor(fold.weights) / torch.tensor(lengths)).repeat_interleave(
         torch.tensor(lengths)

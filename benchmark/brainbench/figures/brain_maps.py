@@ -1,6 +1,6 @@
-"""Values per unit, drawn on the fsaverage surface, on slices, or failing both as a strip."""
+"""Values per unit, drawn on a flatmap, on fsaverage, on slices, or failing those as a strip."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,14 @@ from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 
 from brainbench.data.dataset import Subject
-from brainbench.data.geometry import as_fsaverage, as_volume
+from brainbench.data.flatmap import Flatmap
+from brainbench.data.geometry import as_fsaverage, as_volume, mapped
 from brainbench.figures.drawing import WIDE, Plot, fitted
-from brainbench.figures.panels import COLOURS, NO_VALUE, draw_own_slices, draw_surface
+from brainbench.figures.panels import COLOURS, NO_VALUE, draw_flatmap, draw_own_slices, draw_surface
 from brainbench.results.maps import RANKED_MAP, Maps, subject_maps
 
 MOST_ROWS = 9
+_ROWS_PER_PART = 8
 _MOST_NAMED_UNITS = 32
 
 
@@ -48,37 +50,67 @@ def map_rows(
     ]
 
 
-def brain_plot(name: str, caption: str, rows: Sequence[MapRow], unit: str) -> Plot:
+def brain_plots(name: str, caption: str, rows: Sequence[MapRow], unit: str) -> Iterator[Plot]:
+    """Every row, in as many figures as that takes, on one colour scale."""
+    if len(rows) <= MOST_ROWS or not all(has_place(row.subject) for row in rows):
+        yield brain_plot(name, caption, rows, unit)
+        return
+    norm, starts = colour_scale(row.values for row in rows), range(0, len(rows), _ROWS_PER_PART)
+    for number, start in enumerate(starts, 1):
+        part = f"{caption} Part {number} of {len(starts)}."
+        yield brain_plot(f"{name}-{number}", part, rows[start : start + _ROWS_PER_PART], unit, norm)
+
+
+def brain_plot(
+    name: str, caption: str, rows: Sequence[MapRow], unit: str, norm: Normalize | None = None
+) -> Plot:
     """One row per map, all on one colour scale."""
-    norm, shown = colour_scale(row.values for row in rows), rows[:MOST_ROWS]
-    places = [_placed(row) for row in shown]
-    sentences = [caption]
-    if any(place is None for place in places):
+    norm, shown = norm or colour_scale(row.values for row in rows), rows[:MOST_ROWS]
+    sentences, is_placed = [caption], all(has_place(row.subject) for row in shown)
+    if is_placed:
+        are_flat = all(row.subject and row.subject.flatmap_file for row in shown)
+        figure, panels = brain_figure([row.title for row in shown], norm, unit, are_flat)
+        outlined = [draw_map(panel, row, norm) for panel, row in zip(panels, shown, strict=True)]
+        unscored = "Units that do not count toward the score are drawn too."
+        if any(outlined):
+            unscored = "Only the outlined units count toward the score."
+        if len(rows) > MOST_ROWS:
+            sentences.append(f"The first {MOST_ROWS} of {len(rows)} are shown.")
+    else:
         figure = _strips(rows, norm, unit)
         sentences.append("No geometry is at hand, so units stand in their order.")
         unscored = "Hatched units do not count toward the score."
-    else:
-        figure, panels = brain_figure([row.title for row in shown], norm, unit)
-        for panel, row, place in zip(panels, shown, places, strict=True):
-            if isinstance(place, np.ndarray):
-                draw_surface(panel, place, norm)
-                unscored = "Units that do not count toward the score are drawn too."
-            else:
-                assert row.subject
-                scored = (
-                    as_volume(row.subject, np.isfinite(row.values) & ~row.unscored)
-                    if row.unscored.any()
-                    else None
-                )
-                draw_own_slices(panel, place, norm, scored)
-                unscored = "Only the outlined units count toward the score."
-        if len(rows) > MOST_ROWS:
-            sentences.append(f"The first {MOST_ROWS} of {len(rows)} are shown.")
     if any(row.unscored.any() for row in rows):
         sentences.append(unscored)
-    if not all(np.isfinite(row.values).all() for row in rows) or places[0] is not None:
+    if is_placed or not all(np.isfinite(row.values).all() for row in rows):
         sentences.append("Grey has no value.")
     return Plot(name, " ".join(sentences), figure)
+
+
+def has_place(subject: Subject | None) -> bool:
+    if subject is None:
+        return False
+    zeros = np.zeros(subject.n_units)
+    return bool(subject.flatmap_file) or any(
+        place(subject, zeros) is not None for place in (as_fsaverage, as_volume)
+    )
+
+
+def draw_map(panel: SubFigure, row: MapRow, norm: Normalize, colours: Any = COLOURS) -> bool:
+    """Other `colours` stand for kinds, which do not blend. Returns whether it drew an outline."""
+    subject, blend = row.subject, colours is COLOURS
+    assert subject
+    if subject.flatmap_file:
+        flatmap = Flatmap.load(subject.flatmap_file)
+        draw_flatmap(panel, flatmap, mapped(flatmap.weights, row.values, blend), norm, colours)
+        return False
+    if (surface := as_fsaverage(subject, row.values, blend)) is not None:
+        draw_surface(panel, surface, norm, colours)
+        return False
+    counts = np.isfinite(row.values) & ~row.unscored
+    scored = as_volume(subject, counts) if row.unscored.any() else None
+    draw_own_slices(panel, as_volume(subject, row.values), norm, scored, colours)
+    return scored is not None
 
 
 def colour_scale(maps: Iterable[NDArray[Any]]) -> Normalize:
@@ -88,24 +120,20 @@ def colour_scale(maps: Iterable[NDArray[Any]]) -> Normalize:
 
 
 def brain_figure(
-    titles: Sequence[str], norm: Normalize, unit: str
+    titles: Sequence[str], norm: Normalize, unit: str, in_pairs: bool = False
 ) -> tuple[Figure, list[SubFigure]]:
-    """A titled, empty row for each map, above a colour bar."""
-    heights = [1.6] * len(titles) + [0.55]
+    """A titled, empty panel for each map, above a colour bar. Flatmaps fit `in_pairs`."""
+    n_columns = min(len(titles), 2) if in_pairs else 1
+    n_rows = -(-len(titles) // n_columns)
+    heights = [(2.2 if in_pairs else 1.6) * n_rows, 0.55]
     figure = Figure((WIDE, sum(heights) + 0.25), layout="constrained")
-    *rows, foot = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
-    for row, title in zip(rows, titles, strict=True):
-        row.suptitle(title, x=0.01, ha="left", fontsize=9)
+    body, foot = figure.subfigures(2, height_ratios=heights)
+    panels = list(body.subfigures(n_rows, n_columns, squeeze=False).flat)[: len(titles)]
+    for panel, title in zip(panels, titles, strict=True):
+        panel.suptitle(title, x=0.01, ha="left", fontsize=9)
     bar = foot.add_subplot(1, 3, 2)
     foot.colorbar(ScalarMappable(norm, COLOURS), bar, orientation="horizontal", label=unit)
-    return figure, rows
-
-
-def _placed(row: MapRow) -> Any:
-    if row.subject is None:
-        return None
-    surface = as_fsaverage(row.subject, row.values)
-    return as_volume(row.subject, row.values) if surface is None else surface
+    return figure, panels
 
 
 def _strips(rows: Sequence[MapRow], norm: Normalize, unit: str) -> Figure:

@@ -1,4 +1,4 @@
-"""One row of a brain figure: four views of the cortex, or seven axial slices."""
+"""One row of a brain figure: a flatmap, four views of the cortex, or seven axial slices."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,12 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import SubFigure
 from nibabel.affines import voxel_sizes
 from numpy.typing import NDArray
 
+from brainbench.data.flatmap import Flatmap
 from brainbench.data.geometry import FSAVERAGE_SIZES, mni_template, resampled
 
 COLOURS = "RdBu_r"
@@ -18,7 +19,17 @@ NO_VALUE = "#b9bfc6"
 _N_SLICES = 7
 
 
-def draw_surface(row: SubFigure, hemispheres: NDArray[np.float32], norm: Normalize) -> None:
+def draw_flatmap(
+    row: SubFigure, flatmap: Flatmap, pixels: NDArray[Any], norm: Normalize, colours: Any = COLOURS
+) -> None:
+    (axes,) = _slice_axes(row, 1)
+    axes.imshow(flatmap.image(0), cmap=ListedColormap([NO_VALUE]), interpolation="nearest")
+    axes.imshow(flatmap.image(pixels), cmap=colours, norm=norm, interpolation="nearest")
+
+
+def draw_surface(
+    row: SubFigure, hemispheres: NDArray[np.float32], norm: Normalize, colours: Any = COLOURS
+) -> None:
     """`hemispheres` is (2, n_vertices). Where it is NaN, the cortex shows in grey."""
     from nilearn.datasets import load_fsaverage, load_fsaverage_data
     from nilearn.plotting import plot_surf
@@ -34,7 +45,9 @@ def draw_surface(row: SubFigure, hemispheres: NDArray[np.float32], norm: Normali
                 bg_map=np.where(depth.parts[side] > 0, 0.5, 0.3),
                 hemi=side,
                 view=view,
-                cmap=COLOURS,
+                cmap=colours,
+                # The mean of two regions' numbers would be a third region.
+                avg_method="mean" if colours is COLOURS else "median",
                 vmin=norm.vmin,
                 vmax=norm.vmax,
                 colorbar=False,
@@ -46,7 +59,9 @@ def draw_surface(row: SubFigure, hemispheres: NDArray[np.float32], norm: Normali
             axes.set_title(f"{side.title()}, {view}", fontsize=7, y=0, pad=-2)
 
 
-def draw_own_slices(row: SubFigure, image: Any, norm: Normalize, scored: Any | None) -> None:
+def draw_own_slices(
+    row: SubFigure, image: Any, norm: Normalize, scored: Any | None, colours: Any = COLOURS
+) -> None:
     """On the image's own grid. `scored` is an image like it, whose ones get an outline."""
     image = nib.as_closest_canonical(image)
     volume = np.asarray(image.dataobj)
@@ -54,7 +69,7 @@ def draw_own_slices(row: SubFigure, image: Any, norm: Normalize, scored: Any | N
     width, depth, _ = voxel_sizes(image.affine)
     outlined = None if scored is None else np.asarray(nib.as_closest_canonical(scored).dataobj)
     for level, axes in zip(levels, _slice_axes(row, len(levels)), strict=True):
-        _show(axes, volume[:, :, level], cmap=COLOURS, norm=norm, aspect=depth / width)
+        _show(axes, volume[:, :, level], cmap=colours, norm=norm, aspect=depth / width)
         axes.set_facecolor(NO_VALUE)
         if outlined is not None and (inside := outlined[:, :, level] == 1).any():
             _outline(axes, inside.T)

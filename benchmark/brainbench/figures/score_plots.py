@@ -20,6 +20,7 @@ from brainbench.results.record import Alignment, DatasetResult, ModelKind
 from brainbench.results.scores import RegionalScore
 
 R_LABEL = "Plain r"
+ALL_UNITS = "All scored units"
 _ROLE_COLOURS = {"model": BLUE, "control": GREY, "reference": ORANGE}
 
 
@@ -44,7 +45,7 @@ def alignment_plots(dataset: DatasetResult, kind: ModelKind) -> Iterator[Plot]:
 
 
 def regional_plot(name: str, caption: str, score: RegionalScore, x_label: str) -> Plot:
-    rows = {"All scored units": score, **score.regions}
+    rows = {ALL_UNITS: score, **score.regions}
     figure, axes = new_axes(len(rows))
     draw_estimates(axes, rows, x_label, [ORANGE] + [BLUE] * len(score.regions), with_subjects=True)
     return Plot(name, f"{caption} {MEANS_AND_SUBJECTS}", figure)

@@ -1,7 +1,8 @@
 """A record as tables of text, which the terminal, the report and the site all show."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from brainbench.downstream.catalog import HUB_IDS, benchmark_average
 from brainbench.figures.alignment_rows import alignment_rows, ranked_label
@@ -14,11 +15,13 @@ from brainbench.figures.wording import (
     sign_of,
     with_interval,
 )
-from brainbench.results.contrast import Contrast
+from brainbench.results.contrast import ChangeName, Contrast
 from brainbench.results.downstream import DownstreamScore
 from brainbench.results.intervals import holm
 from brainbench.results.record import DatasetResult, ModelKind, Result
+from brainbench.results.scores import Estimate
 
+Cell = TypeVar("Cell")
 CONDITION_LABELS = {
     "base": "Base",
     "base_scrambled": "Base, scrambled",
@@ -26,17 +29,32 @@ CONDITION_LABELS = {
     "tuned_scrambled": "Tuned, scrambled",
 }
 TRACK_LABELS = {"finetune": "fine-tuned", "probe": "probe"}
+_SCRAMBLED_READOUTS = {"refit": "fitted again", "intact": "the one fitted on intact text"}
 
 
 @dataclass(frozen=True)
 class Table:
-    """`findings` say in words what the numbers show; `notes` say how to read them."""
+    """`findings` say in words what the numbers show; `notes` say how to read them.
+
+    `bold` has cells by row and column.
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
     findings: Sequence[str] = ()
+    bold: Collection[tuple[int, int]] = ()
+
+    def styled(self, plain: Callable[[str], Cell], bold: Callable[[str], Cell]) -> list[list[Cell]]:
+        """The rows, with each cell passed through one of these."""
+        return [
+            [
+                (bold if (row, column) in self.bold else plain)(cell)
+                for column, cell in enumerate(own)
+            ]
+            for row, own in enumerate(self.rows)
+        ]
 
 
 def result_heading(result: Result) -> str:
@@ -112,23 +130,31 @@ def contrast_findings(contrast: Contrast) -> list[str]:
 
 def _contrast(title: str, contrast: Contrast) -> Iterator[Table]:
     rows = [
-        (CONDITION_LABELS[name], with_interval(c.alignment), f"{c.nats_per_token:.3f}")
+        (CONDITION_LABELS[name], with_interval(c.alignment), "", f"{c.nats_per_token:.3f}")
         for name, c in contrast.conditions.items()
     ]
-    for label, alignment, loss in (
-        ("Gain from tuning", contrast.gain, contrast.loss_gain),
-        ("Scrambling costs base", contrast.base_drop, contrast.base_loss_rise),
-        ("Scrambling costs tuned", contrast.tuned_drop, contrast.tuned_loss_rise),
-        ("Contrast (tuned - base)", contrast, contrast.loss_rise_difference),
-    ):
-        rows.append((label, with_interval(alignment, 4), with_interval(loss)))
+    changes: dict[ChangeName, tuple[str, Estimate, Estimate]] = {
+        "gain": ("Gain from tuning", contrast.gain, contrast.loss_gain),
+        "base_drop": ("Scrambling costs base", contrast.base_drop, contrast.base_loss_rise),
+        "tuned_drop": ("Scrambling costs tuned", contrast.tuned_drop, contrast.tuned_loss_rise),
+        "contrast": ("Contrast (tuned - base)", contrast, contrast.loss_rise_difference),
+    }
+    for change, (label, alignment, loss) in changes.items():
+        percent = with_interval(contrast.overall_percent.get(change), 1)
+        rows.append((label, with_interval(alignment, 4), percent, with_interval(loss)))
     units = (
         "Units: the paper's choice, significant under the tuned model, which favours that model."
         if contrast.unit_selection == "paper"
         else "Units: the dataset's scored units, chosen independently of both models."
     )
-    header = ("", "r [95% interval]", "Loss, nats per token")
-    yield Table(f"{title}: stimulus-tuning", header, rows, [units], contrast_findings(contrast))
+    notes = [
+        units,
+        f"The readout for scrambled text is {_SCRAMBLED_READOUTS[contrast.scrambled_readout]}.",
+        "The gain and the contrast are in percent of the base model's r, and what scrambling "
+        "costs is in percent of the scrambled r, unless that r is near zero.",
+    ]
+    header = ("", "r [95% interval]", "Percent", "Loss, nats per token")
+    yield Table(f"{title}: stimulus-tuning", header, rows, notes, contrast_findings(contrast))
     if contrast.regions:
         adjusted = holm([1 if r.p_value is None else r.p_value for r in contrast.regions.values()])
         by_region = [

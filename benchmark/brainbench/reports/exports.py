@@ -42,8 +42,9 @@ def tables_latex(tables: Iterable[tuple[str, Table]]) -> str:
     """Each table comes with the name of what it is about."""
     lines = [r"% Needs \usepackage{booktabs}"]
     for title, table in tables:
+        cells = table.styled(latex_text, lambda cell: rf"\textbf{{{latex_text(cell)}}}")
         header, *rows = (
-            " & ".join(map(latex_text, row)) + r" \\" for row in (table.header, *table.rows)
+            " & ".join(row) + r" \\" for row in (map(latex_text, table.header), *cells)
         )
         lines += [
             r"\begin{table}\centering",

@@ -98,11 +98,13 @@ def _contrast(contrast: Contrast) -> str:
         "paper": "the units that the tuned model predicted significantly",
         "independent": "units chosen independently of both models",
     }[contrast.unit_selection]
+    readout = {"refit": "fitted again", "intact": "that was fitted on intact text"}
     return (
         f"For each fold we tuned the model on the training text ({weights}; a random search of "
         f"{counted(contrast.trials, 'trial')} of at most {counted(contrast.max_epochs, 'epoch')}; "
         f"seed {contrast.seed}), and contrasted what scrambling costs the tuned and the base "
-        f"model{cited('merlin2022')}, in {units}."
+        f"model{cited('merlin2022')}, in {units}. Scrambled text was scored with a readout "
+        f"{readout[contrast.scrambled_readout]}."
     )
 
 

@@ -32,7 +32,7 @@ from brainbench.results.comparison import Comparison
 from brainbench.results.maps import PLAIN_MAP, RANKED_MAP, Maps, subject_maps
 from brainbench.results.record import Result
 from brainbench.studies.bilingual.figures import bilingual_plots
-from brainbench.studies.bilingual.tables import language_tables
+from brainbench.studies.bilingual.tables import language_tables, paper_tables
 from brainbench.studies.scramble_contrast.figures import contrast_plots
 
 _NO_GROUP_MAP = "There is no group map, since the subjects are not known to share a space."
@@ -96,7 +96,7 @@ def study_sections(study: BilingualStudy, geometry: Geometry) -> Iterator[Sectio
             found.simulated,
             findings=[finding for table in tables for finding in table.findings],
         )
-    yield Section("", [study_provenance(study)])
+    yield Section("", [*paper_tables(study), study_provenance(study)])
 
 
 def comparison_sections(

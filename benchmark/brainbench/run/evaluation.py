@@ -15,7 +15,7 @@ from brainbench.results.storage import result_path, write_result
 from brainbench.run.downstream_job import DownstreamSettings, plan_downstream
 from brainbench.run.loaded_dataset import LoadedDataset
 from brainbench.run.own_features import FeatureChoice, OwnFeatures, feature_name, own_features
-from brainbench.run.pipeline import Listener, run_plan
+from brainbench.run.pipeline import Listener, plan_seconds, run_plan
 from brainbench.run.plan import (
     Baseline,
     DatasetChoice,
@@ -132,6 +132,7 @@ def evaluate_many(
     out: str | Path | None = None,
     executor: Executor | None = None,
     on_dataset: Listener | None = None,
+    plan: bool = False,
 ) -> Iterator[Outcome]:
     """Yield each model's outcome as it finishes. One that fails does not stop the others.
 
@@ -140,6 +141,7 @@ def evaluate_many(
         features: Name -> features, each scored like another model.
         executor: Where the jobs run, such as Dask's. Its workers must see the same files.
         on_dataset: Called with the model, and each dataset's name and result when ready.
+        plan: Only print how long each model would take here. The outcomes have no result.
 
     The other parameters are those of `evaluate`.
     """
@@ -150,31 +152,37 @@ def evaluate_many(
     folder = Path(downstream_data) if downstream_data else None
     chosen = load_protocol(protocol or _protocol_of(datasets), context, layer)
     groups = find_datasets(datasets, subjects, space) if brain_tasks else []
-    plan = Plan(chosen, brain_tasks, groups, plan_downstream(downstream_tasks, settings, folder))
+    work = Plan(chosen, brain_tasks, groups, plan_downstream(downstream_tasks, settings, folder))
     if (baselines is not None or features) and "alignment" not in brain_tasks:
         raise UsageError("features and baselines are scored by the task `alignment`. Add it.")
     # Features have a row for every word of a dataset, whichever runs are then scored.
     entrants = [
-        own_features(k, own, plan.each_dataset, chosen) for k, own in (features or {}).items()
+        own_features(k, own, work.each_dataset, chosen) for k, own in (features or {}).items()
     ]
-    plan = replace(
-        plan,
+    work = replace(
+        work,
         datasets=[with_runs(group, runs) for group in groups],
-        baselines=_baselines(baselines, plan, dtype, device, trust_remote_code),
+        baselines=_baselines(baselines, work, dtype, device, trust_remote_code),
         device=device,
     )
-    if out:
+    if out and not plan:
         Path(out).mkdir(parents=True, exist_ok=True)
 
     def attempt(model: Any) -> Outcome:
         name = str(model) if isinstance(model, str | Path) else type(model).__name__
         try:
+            source: ModelSource | OwnFeatures
             if isinstance(model, OwnFeatures):
-                name = model.name
-                result = run_plan(model, plan, executor, on_dataset)
+                name, source, workers = model.name, model, executor
             else:
                 source = as_source(model, tokenizer, revision, dtype, device, trust_remote_code)
-                result = run_plan(source, plan, None if source.loaded else executor, on_dataset)
+                workers = None if source.loaded else executor
+            if plan:
+                from brainbench.run.cost import say_plan
+
+                say_plan({f"{name}, {k}": own for k, own in plan_seconds(source, work).items()})
+                return Outcome(name)
+            result = run_plan(source, work, workers, on_dataset)
             path = result_path(result, Path(out)) if out else None
             if path:
                 write_result(result, path)
@@ -182,7 +190,7 @@ def evaluate_many(
             return Outcome(name, error=error)
         return Outcome(name, result, path)
 
-    if executor is None or not all(isinstance(model, str | Path) for model in listed):
+    if plan or executor is None or not all(isinstance(model, str | Path) for model in listed):
         yield from map(attempt, [*listed, *entrants])
         return
     # These threads only wait for workers, so that all models' jobs are queued together.

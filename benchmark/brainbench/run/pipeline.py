@@ -75,6 +75,27 @@ def run_plan(
     return result.with_maps(maps)
 
 
+def plan_seconds(source: ModelSource | OwnFeatures, plan: Plan) -> dict[str, float]:
+    """About how long each dataset, and GLUE and CLUE, would take to finish in this process."""
+    from brainbench.run.cost import Speed, dataset_seconds, downstream_seconds
+
+    stages, seconds = Stages(None), {}
+    try:
+        if isinstance(source, OwnFeatures):
+            device = hardware_name(plan.device)
+            jobs = [_own_job(source, data, plan, device, stages) for data in plan.each_dataset]
+        else:
+            _, jobs, tasks, _ = _examine(source, plan, stages)
+            if unfinished := [task for task in tasks if task.missing_seeds(source)]:
+                seconds["GLUE and CLUE"] = downstream_seconds(source, unfinished)
+        if not jobs:
+            return seconds
+        speed = Speed.of(jobs[0].features, jobs[0].setting.device)
+        return {job.setting.dataset.name: dataset_seconds(job, speed) for job in jobs} | seconds
+    finally:
+        release_model()
+
+
 def _describe(features: OwnFeatures) -> ModelInfo:
     return ModelInfo(
         name=features.name,

@@ -10,13 +10,11 @@ from brainbench.progress import portion
 from brainbench.run.cache import Cached
 from brainbench.run.dataset_job import DatasetJob
 from brainbench.run.features import ModelFeatures
+from brainbench.run.operations import OVERHEAD, fit_operations, reading_operations
 from brainbench.stimulus import Stimulus
 
-_TOKENS_PER_WORD = 1.2
 # Of a step that reads several stories. It is lost if the run is killed.
 _MOST_JOINT_COST = 2e13
-# What any step costs besides its products, in operations.
-_OVERHEAD = 2e10
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,8 @@ def _readings(
     retimed = {r.stimulus.fingerprint: r.stimulus for r in dataset.runs}.items()
     others = [stimulus for fingerprint, stimulus in retimed if fingerprint not in texts]
     for stimuli, scored in ((list(texts.values()), with_losses), (others, False)):
-        costs = {s: _OVERHEAD / len(retimed) + _reading_cost(features, s) for s in stimuli}
+        share = OVERHEAD / len(retimed)
+        costs = {s: share + reading_operations(features, s, scored) for s in stimuli}
         for group in _groups(costs, most_cost):
             label = f"{dataset.name}: reading, {features.condition}"
             work = partial(_read, features, group, scored, fit)
@@ -104,20 +103,6 @@ def _groups(costs: Mapping[Stimulus, float], most_cost: float) -> list[list[Stim
             groups.append([])
         groups[-1].append(stimulus)
     return groups
-
-
-def _reading_cost(features: ModelFeatures, stimulus: Stimulus) -> float:
-    if features.condition == STATIC:
-        return 0
-    protocol, n_words = features.protocol.applied_to(stimulus), len(stimulus.words)
-    n_read = {
-        "words": protocol.window_size * min(stimulus.n_volumes, n_words),
-        "tokens": protocol.window_size * n_words,
-        "trs": protocol.window_size * n_words,
-        "sliding": 2 * n_words,
-    }[protocol.window]
-    depth, width = features.shape
-    return n_read * _TOKENS_PER_WORD * 24 * depth * width**2
 
 
 def _read(
@@ -152,8 +137,4 @@ def _fits(job: DatasetJob, parts: Iterable[str]) -> list[Step]:
 
 
 def _fit_cost(job: DatasetJob, n_fits: int) -> float:
-    dataset = job.setting.dataset
-    size = min(0.6 * dataset.n_rows, 4 * job.features.shape[1])
-    n_units = sum(dataset.reliable_units or int(s.scored.sum()) for s in dataset.subjects)
-    per_fit = 10 * size**3 + 50 * size**2 * min(n_units, dataset.n_rows)
-    return _OVERHEAD + n_fits * (_OVERHEAD + per_fit)
+    return fit_operations(job.setting.dataset, job.features.shape[1], n_fits)

@@ -95,7 +95,8 @@ def read_manifest(root: Path) -> Manifest | None:
         ) from error
 
 
-def geometry_paths(root: Path, label: str) -> tuple[Path, Path]:
-    """A subject's parcel image and fsaverage mapper. BIDS has no place for them but sourcedata."""
+def geometry_paths(root: Path, label: str) -> tuple[Path, ...]:
+    """A subject's parcels, fsaverage mapper and flatmap. BIDS has no place but sourcedata."""
     folder = root / "sourcedata" / "geometry"
-    return folder / f"sub-{label}_parcels.nii.gz", folder / f"sub-{label}_fsaverage.npz"
+    endings = ("parcels.nii.gz", "fsaverage.npz", "flatmap.npz")
+    return tuple(folder / f"sub-{label}_{ending}" for ending in endings)

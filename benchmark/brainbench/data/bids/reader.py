@@ -108,7 +108,9 @@ def _member(
     if manifest is None:
         recordings = [surveyed(recording, units.in_files) for recording in recordings]
     runs = group_repeats(recordings)
-    parcels, mapper = geometry_paths(index.root, label)
+    parcels, mapper, flatmap = (
+        path if path.is_file() else None for path in geometry_paths(index.root, label)
+    )
     ignores_mask = manifest is not None and manifest.mask_saw_scored_stories
     subject = Subject(
         label=label,
@@ -119,8 +121,9 @@ def _member(
         ),
         grid_file=recordings[0].scan.files[0],
         grid_indices=units.in_files[0],
-        parcels_file=parcels if parcels.is_file() else None,
-        mapper_file=mapper if mapper.is_file() else None,
+        parcels_file=parcels,
+        mapper_file=mapper,
+        flatmap_file=flatmap,
         confounds=run_confounds(runs),
     )
     signatures = {r.signature or checksums[r.scan.files[0]]: r.scan.files[0] for r in recordings}

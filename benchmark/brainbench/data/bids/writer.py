@@ -16,6 +16,7 @@ from scipy import sparse
 
 from brainbench.data.bids.manifest import REGION_JOINER, SIDECAR_KEY, RunNotes, geometry_paths
 from brainbench.data.dataset import Run
+from brainbench.data.flatmap import Flatmap
 from brainbench.errors import DataError
 
 Mask = NDArray[np.bool_]
@@ -68,6 +69,7 @@ class SubjectData:
     scored: Mask | None = None
     parcels: Any = None
     mapper: Any = None
+    flatmap: Flatmap | None = None
 
 
 def bids_label(text: str) -> str:
@@ -100,13 +102,15 @@ def write_subject(root: Path, label: str, subject: SubjectData, bilingual: bool)
     _write_mask(root, label, "scored", grid.image(scored.astype(np.uint8)))
     if subject.regions:
         _write_regions(root, label, grid, subject.regions)
-    parcels_path, mapper_path = geometry_paths(root, label)
-    if subject.parcels is not None or subject.mapper is not None:
+    parcels_path, mapper_path, flatmap_path = geometry_paths(root, label)
+    if any(part is not None for part in (subject.parcels, subject.mapper, subject.flatmap)):
         parcels_path.parent.mkdir(parents=True, exist_ok=True)
     if subject.parcels is not None:
         subject.parcels.to_filename(parcels_path)
     if subject.mapper is not None:
         sparse.save_npz(mapper_path, sparse.csr_array(subject.mapper, dtype=np.float32))
+    if subject.flatmap:
+        subject.flatmap.save(flatmap_path)
 
 
 def _path(root: Path, label: str, datatype: str) -> Any:

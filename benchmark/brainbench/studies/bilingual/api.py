@@ -3,17 +3,26 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from brainbench.data.dataset import Dataset
 from brainbench.downstream.catalog import LANGUAGES, TASKS, expand_tasks
 from brainbench.errors import UsageError
+from brainbench.figures.wording import marked
 from brainbench.models.source import ModelSource
 from brainbench.progress import say
 from brainbench.results.bilingual import BilingualStudy
 from brainbench.results.storage import study_path, write_result
+from brainbench.run.cost import say_plan
 from brainbench.run.downstream_job import DownstreamSettings, plan_downstream
 from brainbench.run.evaluation import as_source
 from brainbench.run.model_facts import require_readable
-from brainbench.run.plan import Names, OneDataset, find_one_dataset, split_names
-from brainbench.studies.bilingual.study import BilingualPlan, assign_models, run_bilingual
+from brainbench.run.plan import DatasetChoice, Names, OneDataset, find_one_dataset, split_names
+from brainbench.studies.bilingual.plan import (
+    BilingualPlan,
+    assign_models,
+    participants_of,
+    tuning_seconds,
+)
+from brainbench.studies.bilingual.study import run_bilingual
 from brainbench.studies.bilingual.subject_tuning import SubjectTuning
 from brainbench.studies.bilingual.transfer import transfer
 from brainbench.studies.bilingual.tuning import BrainSettings
@@ -38,12 +47,14 @@ def tune_brain(
     revision: str | None = None,
     device: str = "auto",
     trust_remote_code: bool = False,
+    plan: bool = False,
 ) -> Path:
     """Tune a model to predict one subject's fMRI, on the `tune` stories only (Negi et al.).
 
     Parameters:
         model: A Hub id, a folder, or a loaded model with `tokenizer=`, which is left as it was.
         out: A new folder for the tuned model.
+        plan: Only print about how long it will take. The folder is not made.
 
     The other parameters are the options of `brainbench tune brain`.
 
@@ -57,8 +68,11 @@ def tune_brain(
     datasets = find_one_dataset(dataset, [subject] if by_name else None, space)
     source = as_source(model, tokenizer, revision, None, device, trust_remote_code)
     chosen = require_readable(source, datasets)
-    say(f"Tuning on sub-{subject} of {chosen.name}{' (SIMULATED)' if chosen.simulated else ''}")
-    SubjectTuning.of(source, chosen, subject, settings).run(Path(out))
+    tuning = SubjectTuning.of(source, chosen, subject, settings)
+    name = marked(chosen.name, SIMULATED=chosen.simulated)
+    say_plan({f"Tuning on sub-{subject} of {name}": tuning_seconds([tuning])})
+    if not plan:
+        tuning.run(Path(out))
     return Path(out)
 
 
@@ -98,7 +112,7 @@ def _to_read(model: Any, tokenizer: Any) -> ModelSource:
 
 def bilingual_study(
     models: Any,
-    dataset: OneDataset | None = None,
+    dataset: DatasetChoice = None,
     *,
     out: str | Path = "results/bilingual",
     language: str | None = None,
@@ -124,9 +138,11 @@ def bilingual_study(
 
     Parameters:
         models: The English and then the Chinese model, or one: Hub ids, folders or loaded models.
+        dataset: One in both languages, or a list with one per language. Their subjects may differ.
+        subjects: The participants to tune on, of either language. Everyone is scored.
         tokenizer: A loaded model's; for two models, a list of two, with None for an id or folder.
         out: The folder for the tuned models and the record.
-        plan: Only print the plan and its cost.
+        plan: Only print about how long it will take.
 
     The other parameters are the options of `brainbench study bilingual`.
 
@@ -135,26 +151,34 @@ def bilingual_study(
     """
     tuning = BrainSettings(epochs, learning_rate, loss, region, shuffled, lora)
     settings = DownstreamSettings.checked(track, seeds, max_examples)
-    datasets = find_one_dataset(dataset, None, space)
+    datasets = _one_per_language(dataset, space)
     sources = assign_models(_sources(models, tokenizer, device), datasets)
     chosen = [d for d in datasets if d.language in sources and language in (None, d.language)]
     if not chosen:
         spoken = ", ".join(d.language for d in datasets)
         raise UsageError(f"the dataset is in {spoken}, and no model or --language matches that.")
+    participants = participants_of(chosen, split_names(subjects))
     names = expand_tasks(name.lower() for name in split_names(tasks) or LANGUAGES if name != "none")
     if unreadable := [name for name in names if LANGUAGES[TASKS[name].benchmark] not in sources]:
         say(f"Skipped, for want of a model in their language: {', '.join(unreadable)}")
     folder = Path(downstream_data) if downstream_data else None
     jobs = plan_downstream([name for name in names if name not in unreadable], settings, folder)
-    planned = BilingualPlan(
-        sources, chosen, split_names(subjects), tuning, jobs, settings, only_change, Path(out)
-    )
-    say("\n".join(planned.describe()))
+    planned = BilingualPlan(sources, participants, tuning, jobs, settings, only_change, Path(out))
+    say_plan(planned.stages())
     if plan:
         return None
     study = run_bilingual(planned)
     write_result(study, study_path(study, Path(out)))
     return study
+
+
+def _one_per_language(choice: DatasetChoice, space: str | None) -> list[Dataset]:
+    choices = dict.fromkeys(_listed(choice) or [None])
+    datasets = [dataset for own in choices for dataset in find_one_dataset(own, None, space)]
+    if len({dataset.language for dataset in datasets}) < len(datasets):
+        spoken = ", ".join(f"{dataset.name} is in {dataset.language}" for dataset in datasets)
+        raise UsageError(f"give one dataset per language: {spoken}.")
+    return datasets
 
 
 def _sources(models: Any, tokenizer: Any, device: str) -> list[ModelSource]:

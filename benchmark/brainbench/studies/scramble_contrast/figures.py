@@ -1,59 +1,79 @@
-"""Figures 2 to 5 of Merlin & Toneva's preprint."""
+"""The figures of Merlin & Toneva's preprint, under its numbers."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from brainbench.data.dataset import Subject
-from brainbench.figures.brain_maps import MapRow, brain_plot
+from brainbench.figures.brain_maps import MapRow, brain_plot, brain_plots, map_rows
 from brainbench.figures.drawing import (
     BLUE,
+    MEANS,
     MEANS_AND_SUBJECTS,
     ORANGE,
     Plot,
     draw_estimates,
+    fitted,
     new_axes,
 )
-from brainbench.figures.score_plots import regional_plot
+from brainbench.figures.region_map import region_plots
+from brainbench.figures.score_plots import ALL_UNITS, regional_plot
 from brainbench.figures.tables import CONDITION_LABELS
-from brainbench.results.contrast import Contrast
-from brainbench.results.maps import Maps, subject_maps
-from brainbench.results.scores import RegionalScore, Score
+from brainbench.results.contrast import ChangeName, Contrast
+from brainbench.results.maps import Maps
+from brainbench.results.scores import RegionalScore
 
 _CONDITION_COLOURS = (BLUE, BLUE, ORANGE, ORANGE)
+_NOT_ABOVE_CHANCE = "White units are not above chance at a false discovery rate of 5%."
+_RED = "In red, scrambling costs the tuned model more; the preprint has that in blue."
+_OF_BASE, _OF_SCRAMBLED = "Percent of the base model's r", "Percent of the r on scrambled text"
+
+
+@dataclass(frozen=True)
+class _StudyMaps:
+    dataset: str
+    maps: Maps
+    subjects: Mapping[str, Subject]
+
+    def rows(self, measure: str, significant_under: str | None) -> dict[str, MapRow]:
+        """By subject. Units that are not significant are zero, since NaN stands for no value."""
+        rows = {}
+        for row in map_rows(self.maps, self.dataset, measure, self.subjects):
+            label, passes = row.title.removeprefix("sub-"), np.float32(1)
+            if significant_under:
+                passes = self.maps[f"{self.dataset}/significant_{significant_under}/{label}"]
+            rows[label] = replace(row, values=row.values * passes)
+        return rows
 
 
 def contrast_plots(
     name: str, contrast: Contrast, maps: Maps, subjects: Mapping[str, Subject]
 ) -> Iterator[Plot]:
-    def row(title: str, measure: str, label: str, significant_under: str | None) -> MapRow:
-        values = maps[f"{name}/{measure}/{label}"]
-        if significant_under:
-            # Zero and not NaN, so that the outline of the scored units stays visible.
-            values = values * maps[f"{name}/significant_{significant_under}/{label}"]
-        return MapRow(title, values, subjects.get(label))
-
+    found, by_paper = _StudyMaps(name, maps, subjects), contrast.unit_selection == "paper"
+    conditions = {title: found.rows(key, key) for key, title in CONDITION_LABELS.items()}
+    contrasts = found.rows("contrast", "tuned" if by_paper else None)
     yield from _condition_plots(contrast)
-    mapped = list(subject_maps(maps, name, "contrast"))
-    if mapped:
-        base = contrast.conditions["base"].alignment.subjects
-        median = sorted(base, key=base.__getitem__)[len(base) // 2]
-        rows = [row(title, key, median, key) for key, title in CONDITION_LABELS.items()]
-        caption = (
-            f"The four conditions in the median subject, {median} (the preprint's Figure 2A-E). "
-            "White units are not above chance at a false discovery rate of 5%."
-        )
-        yield brain_plot("figure2-maps", caption, rows, "r")
-    caption = "The gain from tuning (the preprint's Figure 3)."
-    yield _change_plot("figure3", caption, contrast.gain, contrast.percent.get("gain", {}))
-    if mapped:
-        under = "tuned" if contrast.unit_selection == "paper" else None
-        caption = (
-            "The contrast in each unit (the preprint's Figure 4). In red, scrambling costs the "
-            "tuned model more."
-        )
-        rows = [row(f"sub-{label}", "contrast", label, under) for label in mapped]
-        yield brain_plot("figure4", caption, rows, "Contrast in r")
-    caption = "The contrast by region (the preprint's Figure 5)."
-    yield _change_plot("figure5", caption, contrast, contrast.percent.get("contrast", {}))
+    if contrasts:
+        yield from _median_subject(contrast, conditions)
+    # The preprint draws these two changes once in its own choice of units, and once in all.
+    gain_number, contrast_number = (3, 5) if by_paper else (10, 11)
+    numbered = {
+        gain_number: [_change_plot(gain_number, "The gain from tuning", contrast, "gain")],
+        contrast_number: [_change_plot(contrast_number, "The contrast", contrast, "contrast")],
+        7: [_conditions_by_region(contrast)] if contrast.regions else [],
+        8: [_change_plot(8, "The base model's gain over scrambled text", contrast, "base_drop")],
+        9: [_change_plot(9, "The tuned model's gain over scrambled text", contrast, "tuned_drop")],
+    }
+    if contrasts:
+        caption = f"The contrast in each unit (the preprint's Figure 4). {_RED}"
+        if by_paper:
+            caption += f" {_NOT_ABOVE_CHANCE}"
+        numbered[4] = list(brain_plots("figure4", caption, [*contrasts.values()], "Contrast in r"))
+        numbered[6] = list(_every_subject(conditions, list(contrasts)))
+        numbered[12] = list(_contrast_in_regions(contrast, contrasts))
+    for number in sorted(numbered):
+        yield from numbered[number]
 
 
 def _condition_plots(contrast: Contrast) -> Iterator[Plot]:
@@ -75,13 +95,81 @@ def _condition_plots(contrast: Contrast) -> Iterator[Plot]:
     yield Plot("figure2-loss", caption, figure)
 
 
-def _change_plot(
-    name: str, caption: str, change: RegionalScore, percent: Mapping[str, Score]
-) -> Plot:
-    if percent and len(percent) == len(change.regions):
-        figure, axes = new_axes(len(percent))
-        draw_estimates(axes, percent, "Percent of the base model's r", with_subjects=True)
-        return Plot(name, f"{caption} {MEANS_AND_SUBJECTS}", figure)
-    if change.regions:
-        caption += " It is in r, because a region's base r is too near zero for a percentage."
-    return regional_plot(name, caption, change, "Change in r")
+def _median_subject(
+    contrast: Contrast, conditions: Mapping[str, Mapping[str, MapRow]]
+) -> Iterator[Plot]:
+    base = contrast.conditions["base"].alignment.subjects
+    median = sorted(base, key=base.__getitem__)[len(base) // 2]
+    rows = [replace(own[median], title=title) for title, own in conditions.items()]
+    caption = (
+        f"The four conditions in the median subject, {median} (the preprint's Figure 2A, B, D "
+        f"and E). {_NOT_ABOVE_CHANCE}"
+    )
+    yield brain_plot("figure2-maps", caption, rows, "r")
+    if subject := rows[0].subject:
+        caption = f"The regions of sub-{median} (the preprint's Figure 2C)."
+        yield from region_plots("figure2-regions", caption, subject, contrast.regions)
+
+
+def _every_subject(
+    conditions: Mapping[str, Mapping[str, MapRow]], labels: list[str]
+) -> Iterator[Plot]:
+    rows = [
+        replace(own[label], title=f"sub-{label}: {title}")
+        for label in labels
+        for title, own in conditions.items()
+    ]
+    caption = f"The four conditions in every subject (the preprint's Figure 6). {_NOT_ABOVE_CHANCE}"
+    return brain_plots("figure6", caption, rows, "r")
+
+
+def _contrast_in_regions(contrast: Contrast, rows: Mapping[str, MapRow]) -> Iterator[Plot]:
+    """Nothing, where the regions cover every unit and this would repeat Figure 4."""
+    masked, hides_some = [], False
+    for row in rows.values():
+        regions = row.subject.regions if row.subject else {}
+        if masks := [mask for name, mask in regions.items() if name in contrast.regions]:
+            inside = np.logical_or.reduce(masks)
+            hides_some |= not inside.all()
+            masked.append(replace(row, values=np.where(inside, row.values, np.nan)))
+    if hides_some:
+        caption = f"The contrast within the regions (the preprint's Figure 12). {_RED}"
+        yield from brain_plots("figure12", caption, masked, "Contrast in r")
+
+
+def _conditions_by_region(contrast: Contrast) -> Plot:
+    by_paper = any(found.where_significant for found in contrast.conditions.values())
+    figure, axes = new_axes(2 * len(contrast.regions) + 4)
+    for index, (key, found) in enumerate(contrast.conditions.items()):
+        scores = found.where_significant if by_paper else found.alignment
+        colour, offset = _CONDITION_COLOURS[index], 0.18 * (index - 1.5)
+        look = {"color": colour, "markerfacecolor": "white" if "scrambled" in key else colour}
+        axes.plot([], [], "o", markersize=4, label=CONDITION_LABELS[key], **look)
+        for row, region in enumerate(contrast.regions):
+            if scores and (score := scores.regions.get(region)):
+                if score.interval:
+                    axes.plot(score.interval, [row + offset] * 2, color=colour, linewidth=1.2)
+                axes.plot(score.score, row + offset, "o", markersize=4, **look)
+    axes.set_yticks(range(len(contrast.regions)), list(map(fitted, contrast.regions)))
+    axes.set(xlabel="Held-out r", ylim=(len(contrast.regions) - 0.5, -0.5))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    units = "the units that each condition predicts above chance" if by_paper else "the same units"
+    caption = f"The four conditions by region, in {units} (the preprint's Figure 7). {MEANS}"
+    return Plot("figure7", caption, figure)
+
+
+def _change_plot(number: int, what: str, contrast: Contrast, name: ChangeName) -> Plot:
+    change: RegionalScore = contrast if name == "contrast" else getattr(contrast, name)
+    stem, caption = f"figure{number}", f"{what} (the preprint's Figure {number})."
+    overall, regions = contrast.overall_percent.get(name), contrast.percent.get(name, {})
+    rows = ({ALL_UNITS: overall} if overall else {}) | regions
+    if not rows or len(regions) < len(change.regions):
+        # Version 1 has no percentages of these.
+        if name in contrast.percent:
+            caption += " It is in r, because an r is too near zero to take a percentage of."
+        return regional_plot(stem, caption, change, "Change in r")
+    figure, axes = new_axes(len(rows))
+    colours = [ORANGE if row == ALL_UNITS else BLUE for row in rows]
+    unit = _OF_BASE if name in ("gain", "contrast") else _OF_SCRAMBLED
+    draw_estimates(axes, rows, unit, colours, with_subjects=True)
+    return Plot(stem, f"{caption} {MEANS_AND_SUBJECTS}", figure)

@@ -1,8 +1,8 @@
 """Stimulus-tunes a model for one outer fold. Every trial is remembered, so a rerun resumes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
@@ -124,15 +124,15 @@ def _text(run: Run, volumes: range) -> tuple[str, ...]:
     return run.stimulus.words[words.start : words.stop]
 
 
-def tune_folds(
+def fold_tunings(
     source: ModelSource,
     datasets: list[Dataset],
     protocol: Protocol,
     settings: StimulusSettings,
     out: Path,
     only_fold: int | None = None,
-) -> dict[Path, str]:
-    """Returns each model's folder and what it never saw. A single one goes in `out` itself."""
+) -> dict[Path, FoldTuning]:
+    """By the folder of each. A single one goes in `out` itself."""
     dataset = require_readable(source, datasets)
     splits = Splits(dataset, dataset.cohorts[0], protocol)
     folds = splits.unread_folds(tuning_history(source))
@@ -141,10 +141,15 @@ def tune_folds(
             raise UsageError(f"--fold must be from 1 to {len(folds)}.")
         folds = [folds[only_fold - 1]]
     folders = [out] if len(folds) == 1 else [out / f"fold-{n + 1}" for n in range(len(folds))]
-    tunings = list(map(partial(FoldTuning, source, dataset, splits, settings=settings), folds))
+    return {
+        folder: FoldTuning(source, dataset, splits, fold, settings)
+        for folder, fold in zip(folders, folds, strict=True)
+    }
+
+
+def tune_folds(tunings: Mapping[Path, FoldTuning]) -> None:
     # A folder that is taken should stop the command now, not after the folds before it.
-    for tuning, folder in zip(tunings, folders, strict=True):
+    for folder, tuning in tunings.items():
         is_finished(folder, tuning.step)
-    for tuning, folder in zip(tunings, folders, strict=True):
+    for folder, tuning in tunings.items():
         tuning.run(folder)
-    return {folder: fold.name for folder, fold in zip(folders, folds, strict=True)}

@@ -15,7 +15,7 @@ from brainbench.encoding.folds import Fold
 from brainbench.errors import ModelError
 from brainbench.models.source import ModelSource, resolve_model
 from brainbench.protocol import Protocol
-from brainbench.results.contrast import Contrast, TuningChoice, UnitSelection
+from brainbench.results.contrast import Contrast, TuningChoice
 from brainbench.results.maps import Maps
 from brainbench.results.record import Result
 from brainbench.run.dataset_job import Setting
@@ -24,12 +24,13 @@ from brainbench.run.model_facts import model_features
 from brainbench.run.pipeline import run_plan
 from brainbench.run.plan import Plan
 from brainbench.run.resident import release_model
-from brainbench.studies.scramble_contrast.contrast import contrast_record, measure_contrast
+from brainbench.studies.scramble_contrast.contrast import Analysis, measure_contrast
 from brainbench.studies.scramble_contrast.fold_tuning import FoldTuning
+from brainbench.studies.scramble_contrast.summary import contrast_record
 from brainbench.studies.scramble_contrast.tuning import StimulusSettings
 from brainbench.training.exposure import tuning_history
 
-_BASE_TASKS = frozenset({"alignment", "scramble", "perplexity"})
+BASE_TASKS = frozenset({"alignment", "scramble", "perplexity"})
 
 
 def run_study(
@@ -37,11 +38,11 @@ def run_study(
     datasets: list[Dataset],
     protocol: Protocol,
     settings: StimulusSettings,
-    unit_selection: UnitSelection = "independent",
+    analysis: Analysis,
 ) -> Result:
     """The base model's record, with a `contrast` for each dataset."""
     start = time.perf_counter()
-    result = run_plan(source, Plan(protocol, _BASE_TASKS, [datasets]))
+    result = run_plan(source, Plan(protocol, BASE_TASKS, [datasets]))
     scored, maps = dict(result.datasets), dict(result.maps)
     for dataset in (dataset for dataset in datasets if dataset.name in scored):
         if scored[dataset.name].perplexity is None:
@@ -50,9 +51,9 @@ def run_study(
             )
         history, hardware = tuple(tuning_history(source)), result.environment.device
         setting = Setting(dataset, protocol, source.device, hardware, history)
-        entry = setting.entry("contrast", source.key, asdict(settings), unit_selection)
+        entry = setting.entry("contrast", source.key, asdict(settings), asdict(analysis))
         if not entry.is_intact():
-            entry.write_record(*_contrast(source, setting, settings, unit_selection))
+            entry.write_record(*_contrast(source, setting, settings, analysis))
         contrast, own_maps = entry.read_record(Contrast)
         scored[dataset.name] = scored[dataset.name].model_copy(update={"contrast": contrast})
         maps |= {f"{dataset.name}/{name}": values for name, values in own_maps.items()}
@@ -61,14 +62,14 @@ def run_study(
 
 
 def _contrast(
-    source: ModelSource, setting: Setting, settings: StimulusSettings, unit_selection: UnitSelection
+    source: ModelSource, setting: Setting, settings: StimulusSettings, analysis: Analysis
 ) -> tuple[Contrast, Maps]:
     choices: list[TuningChoice] = []
     try:
         base = model_features(source, setting.dataset, setting.protocol)
         tuned_for = partial(_tuned_features, base, setting.dataset, settings, choices)
         with exact_float32():
-            found = measure_contrast(setting.scoring(), base, tuned_for, unit_selection)
+            found = measure_contrast(setting.scoring(), base, tuned_for, analysis)
     finally:
         release_model()
     return contrast_record(found, settings, choices), found.maps
