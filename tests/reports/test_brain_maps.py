@@ -193,3 +193,12 @@ def test_many_maps_go_in_parts_on_one_colour_scale():
     assert [plot.name for plot in plots] == ["maps-1", "maps-2"]
     assert sorted(image.get_array().max() for image in images) == list(range(10))
     assert {image.norm.vmax for image in images} == {9}
+
+
+def test_a_lone_vertex_shows_on_the_surface():
+    path = Path("lone.npz").absolute()
+    sparse.save_npz(path, sparse.csr_array(([1.0], ([5000], [0])), (2 * 10242, 1)))
+    subject = Subject("1", np.ones(1, bool), {}, None, mapper_file=path)
+    figure = brain_plot("", "", [MapRow("", np.float32([1]), subject)], "r").figure
+    views = [axes.collections[0].get_facecolor() for axes in figure.axes if axes.name == "3d"]
+    assert [int((view[:, 0] > view[:, 2]).sum()) for view in views] == [6, 6, 0, 0]

@@ -127,12 +127,13 @@ def brain_figure(
     n_rows = -(-len(titles) // n_columns)
     heights = [(2.2 if in_pairs else 1.6) * n_rows, 0.55]
     figure = Figure((WIDE, sum(heights) + 0.25), layout="constrained")
-    body, foot = figure.subfigures(2, height_ratios=heights)
+    body, foot = figure.subfigures(2, height_ratios=heights, squeeze=False).flat
     panels = list(body.subfigures(n_rows, n_columns, squeeze=False).flat)[: len(titles)]
     for panel, title in zip(panels, titles, strict=True):
         panel.suptitle(title, x=0.01, ha="left", fontsize=9)
     bar = foot.add_subplot(1, 3, 2)
     foot.colorbar(ScalarMappable(norm, COLOURS), bar, orientation="horizontal", label=unit)
+    bar.locator_params(axis="x", nbins=4)
     return figure, panels
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import SubFigure
@@ -12,7 +13,7 @@ from nibabel.affines import voxel_sizes
 from numpy.typing import NDArray
 
 from brainbench.data.flatmap import Flatmap
-from brainbench.data.geometry import FSAVERAGE_SIZES, mni_template, resampled
+from brainbench.data.geometry import mni_template, resampled
 
 COLOURS = "RdBu_r"
 NO_VALUE = "#b9bfc6"
@@ -38,24 +39,19 @@ def draw_surface(
     depth = load_fsaverage_data("fsaverage5", data_type="sulcal").data
     grid = row.subplots(1, 4, subplot_kw={"projection": "3d"}).reshape(2, 2)
     for side, values, pair in zip(("left", "right"), hemispheres, grid, strict=True):
+        faces = mesh.parts[side].faces
+        # nilearn would leave a triangle grey unless all its corners have a value, which hides
+        # small patches.
+        corners = np.ma.masked_invalid(values[faces])
+        # The mean of two regions' numbers would be a third region.
+        per_face = corners.mean(1) if colours is COLOURS else corners.max(1)
+        shades = colormaps["gray"](np.where(depth.parts[side][faces].mean(1) > 0, 0.5, 0.7))
+        painted = colormaps.get_cmap(colours)(norm(per_face))
+        painted = np.where(np.ma.getmaskarray(per_face)[:, None], shades, painted)
         for view, axes in zip(("lateral", "medial"), pair, strict=True):
-            plot_surf(
-                mesh.parts[side],
-                values[: FSAVERAGE_SIZES[0]],
-                bg_map=np.where(depth.parts[side] > 0, 0.5, 0.3),
-                hemi=side,
-                view=view,
-                cmap=colours,
-                # The mean of two regions' numbers would be a third region.
-                avg_method="mean" if colours is COLOURS else "median",
-                vmin=norm.vmin,
-                vmax=norm.vmax,
-                colorbar=False,
-                alpha=1,
-                axes=axes,
-            )
+            plot_surf(mesh.parts[side], hemi=side, view=view, colorbar=False, axes=axes)
+            axes.collections[0].set(facecolor=painted, edgecolor=painted, rasterized=True)
             axes.set_box_aspect(None, zoom=1.5)
-            axes.collections[0].set_rasterized(True)
             axes.set_title(f"{side.title()}, {view}", fontsize=7, y=0, pad=-2)
 
 

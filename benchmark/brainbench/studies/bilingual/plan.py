@@ -91,7 +91,8 @@ class BilingualPlan:
 
     def stages(self) -> dict[str, float]:
         """Each stage's seconds, by its description."""
-        stages, epochs = {}, counted(self.tuning.epochs, "epoch")
+        stages: dict[str, float] = {}
+        epochs = counted(self.tuning.epochs, "epoch")
         of_tasks = sum(
             downstream_seconds(source, self.tasks_in(language), remaining=False)
             for language, source in self.models.items()

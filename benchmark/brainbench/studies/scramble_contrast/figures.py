@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from brainbench.figures.score_plots import ALL_UNITS, regional_plot
 from brainbench.figures.tables import CONDITION_LABELS
 from brainbench.results.contrast import ChangeName, Contrast
 from brainbench.results.maps import Maps
-from brainbench.results.scores import RegionalScore
+from brainbench.results.scores import RegionalScore, Score
 
 _CONDITION_COLOURS = (BLUE, BLUE, ORANGE, ORANGE)
 _NOT_ABOVE_CHANCE = "White units are not above chance at a false discovery rate of 5%."
@@ -40,10 +41,12 @@ class _StudyMaps:
         """By subject. Units that are not significant are zero, since NaN stands for no value."""
         rows = {}
         for row in map_rows(self.maps, self.dataset, measure, self.subjects):
-            label, passes = row.title.removeprefix("sub-"), np.float32(1)
+            label, values = row.title.removeprefix("sub-"), row.values
             if significant_under:
-                passes = self.maps[f"{self.dataset}/significant_{significant_under}/{label}"]
-            rows[label] = replace(row, values=row.values * passes)
+                values = (
+                    values * self.maps[f"{self.dataset}/significant_{significant_under}/{label}"]
+                )
+            rows[label] = replace(row, values=values)
         return rows
 
 
@@ -143,13 +146,14 @@ def _conditions_by_region(contrast: Contrast) -> Plot:
     for index, (key, found) in enumerate(contrast.conditions.items()):
         scores = found.where_significant if by_paper else found.alignment
         colour, offset = _CONDITION_COLOURS[index], 0.18 * (index - 1.5)
-        look = {"color": colour, "markerfacecolor": "white" if "scrambled" in key else colour}
-        axes.plot([], [], "o", markersize=4, label=CONDITION_LABELS[key], **look)
+        fill = "white" if "scrambled" in key else colour
+        dot = partial(axes.plot, marker="o", ls="", markersize=4, color=colour, mfc=fill)
+        dot([], [], label=CONDITION_LABELS[key])
         for row, region in enumerate(contrast.regions):
             if scores and (score := scores.regions.get(region)):
                 if score.interval:
                     axes.plot(score.interval, [row + offset] * 2, color=colour, linewidth=1.2)
-                axes.plot(score.score, row + offset, "o", markersize=4, **look)
+                dot(score.score, row + offset)
     axes.set_yticks(range(len(contrast.regions)), list(map(fitted, contrast.regions)))
     axes.set(xlabel="Held-out r", ylim=(len(contrast.regions) - 0.5, -0.5))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
@@ -161,13 +165,13 @@ def _conditions_by_region(contrast: Contrast) -> Plot:
 def _change_plot(number: int, what: str, contrast: Contrast, name: ChangeName) -> Plot:
     change: RegionalScore = contrast if name == "contrast" else getattr(contrast, name)
     stem, caption = f"figure{number}", f"{what} (the preprint's Figure {number})."
-    overall, regions = contrast.overall_percent.get(name), contrast.percent.get(name, {})
-    rows = ({ALL_UNITS: overall} if overall else {}) | regions
-    if not rows or len(regions) < len(change.regions):
-        # Version 1 has no percentages of these.
-        if name in contrast.percent:
-            caption += " It is in r, because an r is too near zero to take a percentage of."
-        return regional_plot(stem, caption, change, "Change in r")
+    overall, percent = contrast.overall_percent.get(name), contrast.percent.get(name, {})
+    if not overall and not percent:
+        return regional_plot(stem, f"{caption} It is in r, not in percent.", change, "Change in r")
+    rows: dict[str, Score | None] = {ALL_UNITS: overall} if overall else {}
+    rows |= {region: percent.get(region) for region in change.regions}
+    if len(percent) < len(change.regions):
+        caption += " An empty row has an r too near zero to take a percentage of."
     figure, axes = new_axes(len(rows))
     colours = [ORANGE if row == ALL_UNITS else BLUE for row in rows]
     unit = _OF_BASE if name in ("gain", "contrast") else _OF_SCRAMBLED

@@ -56,7 +56,7 @@ def tuning_stages(tunings: Sequence[FoldTuning], protocol: Protocol) -> dict[str
 def study_stages(
     source: ModelSource, datasets: list[Dataset], protocol: Protocol, settings: StimulusSettings
 ) -> dict[str, float]:
-    stages = {}
+    stages: dict[str, float] = {}
     of_base = plan_seconds(source, Plan(protocol, BASE_TASKS, [datasets]))
     for dataset in (dataset for dataset in datasets if dataset.name in of_base):
         splits = Splits(dataset, dataset.cohorts[0], protocol)
