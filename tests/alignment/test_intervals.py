@@ -108,3 +108,5 @@ def test_intervals_cover_at_their_stated_rate(name):
 if __name__ == "__main__":
     for name in SIMULATIONS:
         print(name, np.round(coverage(name, int(sys.argv[1])), 3), flush=True)
+    name = "500 sentences, no signal"
+    print(f"{name}, AdamW", np.round(coverage(name, int(sys.argv[1]) // 5, ADAMW), 3))

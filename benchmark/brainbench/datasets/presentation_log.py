@@ -9,7 +9,6 @@ from brainbench.data.words import WordTable, tidy
 from brainbench.errors import DataError
 
 _EVENT = re.compile(r"\s*(\d+(?:\.\d*)?)\s+(\S.*?)\s*")
-# The authors' own reader skips a time without a label.
 _NO_EVENT = re.compile(r"\s*(\d+(\.\d*)?\s*)?")
 _WORD = re.compile(r"(?:START: )?word (.*?)\s*[-+]?[\d.]+(?:e[-+]?\d+)?")
 _TRIGGERS = ("trigger", "first trigger", "init-trigger")

@@ -47,3 +47,12 @@ def fit_operations(dataset: Dataset, width: int, n_fits: float) -> float:
     n_units = sum(dataset.reliable_units or int(s.scored.sum()) for s in dataset.subjects)
     per_fit = 10 * size**3 + 50 * size**2 * min(n_units, dataset.n_rows)
     return OVERHEAD + n_fits * (OVERHEAD + per_fit)
+
+
+def map_operations(dataset: Dataset, width: int) -> float:
+    """Of predicting the units that are mapped but not scored, once in every fold."""
+    n_units = sum(
+        subject.n_units if dataset.reliable_units else int((~subject.scored).sum())
+        for subject in dataset.subjects
+    )
+    return 2 * dataset.n_rows * min(dataset.n_rows, 8 * width) * n_units

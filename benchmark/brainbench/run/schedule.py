@@ -10,7 +10,7 @@ from brainbench.progress import portion
 from brainbench.run.cache import Cached
 from brainbench.run.dataset_job import DatasetJob
 from brainbench.run.features import ModelFeatures
-from brainbench.run.operations import OVERHEAD, fit_operations, reading_operations
+from brainbench.run.operations import OVERHEAD, fit_operations, map_operations, reading_operations
 from brainbench.stimulus import Stimulus
 
 # Of a step that reads several stories. It is lost if the run is killed.
@@ -126,10 +126,11 @@ def _fits(job: DatasetJob, parts: Iterable[str]) -> list[Step]:
         "low-level features": 0,
         "perplexity": 0,
     }
+    of_maps = map_operations(job.setting.dataset, job.features.shape[1])
     return [
         Step(
             f"{job.setting.dataset.name}: scoring, {part}",
-            _fit_cost(job, n_fits.get(part, 30)),
+            _fit_cost(job, n_fits.get(part, 30)) + (of_maps if part == "model" else 0),
             partial(job.compute, part),
         )
         for part in parts

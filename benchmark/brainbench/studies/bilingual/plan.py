@@ -14,7 +14,7 @@ from brainbench.protocol import NEGI2025
 from brainbench.run.cost import TRAINING_FACTOR, Speed, downstream_seconds, seconds_per_token
 from brainbench.run.downstream_job import DownstreamJob, DownstreamSettings
 from brainbench.run.model_facts import model_facts, model_features, words_of
-from brainbench.run.operations import fit_operations, reading_operations
+from brainbench.run.operations import fit_operations, map_operations, reading_operations
 from brainbench.run.resident import release_model
 from brainbench.studies.bilingual.subject_tuning import SubjectTuning, tuning_rows
 from brainbench.studies.bilingual.tuning import BrainSettings
@@ -117,4 +117,6 @@ def _scoring_seconds(source: ModelSource, dataset: Dataset) -> float:
     features = model_features(source, dataset, NEGI2025)
     speed = Speed.of(features, source.device)
     reading = sum(reading_operations(features, text, False) for text in dataset.texts)
-    return reading * speed.reading + fit_operations(dataset, features.shape[1], 2) * speed.fitting
+    width = features.shape[1]
+    fitting = fit_operations(dataset, width, 2) + map_operations(dataset, width)
+    return reading * speed.reading + fitting * speed.fitting

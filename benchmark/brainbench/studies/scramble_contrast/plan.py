@@ -15,6 +15,7 @@ from brainbench.run.operations import (
     TOKENS_PER_WORD,
     fit_operations,
     head_operations,
+    map_operations,
     reading_operations,
     token_operations,
 )
@@ -82,6 +83,7 @@ def _scoring_seconds(
     reading = n_folds * (1 + n_draws) * plain + n_losses * (with_losses - plain)
     n_fits = (len(features.layers) + 1 + 2 * n_draws) * (1 + n_folds * _SHARE_OF_ONE_FOLD)
     fitting = len(dataset.cohorts) * fit_operations(dataset, features.shape[1], n_fits)
+    fitting += 2 * (1 + n_draws) * map_operations(dataset, features.shape[1])
     return reading * speed.reading + fitting * speed.fitting
 
 
