@@ -199,5 +199,5 @@ def test_litter_own_tuning_and_a_ceiling_of_some_subjects_are_accepted(cli, fold
 def test_the_committed_submissions_and_schema_are_valid_without_torch():
     folder = REPOSITORY / "submissions"
     assert (folder / "schema.json").read_text() == schema_text()
-    assert len(load_entries(folder)) == len(list(folder.glob("*/*/*.json")))
+    assert len(load_entries(folder)) == len(list(folder.glob("*/*/*.json"))) >= 10
     assert "torch" not in processes.imported_by("validate", folder)

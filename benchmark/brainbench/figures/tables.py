@@ -29,6 +29,12 @@ CONDITION_LABELS = {
     "tuned_scrambled": "Tuned, scrambled",
 }
 TRACK_LABELS = {"finetune": "fine-tuned", "probe": "probe"}
+PERCENT_OF: dict[ChangeName, str] = {
+    "gain": "the base model's r",
+    "contrast": "the base model's r",
+    "base_drop": "the r on scrambled text",
+    "tuned_drop": "the r on scrambled text",
+}
 _SCRAMBLED_READOUTS = {"refit": "fitted again", "intact": "the one fitted on intact text"}
 
 
@@ -130,7 +136,7 @@ def contrast_findings(contrast: Contrast) -> list[str]:
 
 def _contrast(title: str, contrast: Contrast) -> Iterator[Table]:
     rows = [
-        (CONDITION_LABELS[name], with_interval(c.alignment), "", f"{c.nats_per_token:.3f}")
+        (CONDITION_LABELS[name], with_interval(c.alignment), f"{c.nats_per_token:.3f}")
         for name, c in contrast.conditions.items()
     ]
     changes: dict[ChangeName, tuple[str, Estimate, Estimate]] = {
@@ -139,22 +145,27 @@ def _contrast(title: str, contrast: Contrast) -> Iterator[Table]:
         "tuned_drop": ("Scrambling costs tuned", contrast.tuned_drop, contrast.tuned_loss_rise),
         "contrast": ("Contrast (tuned - base)", contrast, contrast.loss_rise_difference),
     }
-    for change, (label, alignment, loss) in changes.items():
-        percent = with_interval(contrast.overall_percent.get(change), 1)
-        rows.append((label, with_interval(alignment, 4), percent, with_interval(loss)))
+    rows += [
+        (label, with_interval(alignment, 4), with_interval(loss))
+        for label, alignment, loss in changes.values()
+    ]
     units = (
         "Units: the paper's choice, significant under the tuned model, which favours that model."
         if contrast.unit_selection == "paper"
         else "Units: the dataset's scored units, chosen independently of both models."
     )
-    notes = [
-        units,
-        f"The readout for scrambled text is {_SCRAMBLED_READOUTS[contrast.scrambled_readout]}.",
-        "The gain and the contrast are in percent of the base model's r, and what scrambling "
-        "costs is in percent of the scrambled r, unless that r is near zero.",
-    ]
-    header = ("", "r [95% interval]", "Percent", "Loss, nats per token")
-    yield Table(f"{title}: stimulus-tuning", header, rows, notes, contrast_findings(contrast))
+    readout = (
+        f"The readout for scrambled text is {_SCRAMBLED_READOUTS[contrast.scrambled_readout]}."
+    )
+    header, findings = ("", "r [95% interval]", "Loss, nats per token"), contrast_findings(contrast)
+    yield Table(f"{title}: stimulus-tuning", header, rows, [units, readout], findings)
+    if contrast.overall_percent:
+        rows = [
+            (label, with_interval(percent, 1), PERCENT_OF[change])
+            for change, (label, *_) in changes.items()
+            if (percent := contrast.overall_percent.get(change))
+        ]
+        yield Table(f"{title}: changes in percent", ("", "Percent", "Of"), rows)
     if contrast.regions:
         adjusted = holm([1 if r.p_value is None else r.p_value for r in contrast.regions.values()])
         by_region = [

@@ -20,7 +20,7 @@ from brainbench.figures.drawing import (
 )
 from brainbench.figures.region_map import region_plots
 from brainbench.figures.score_plots import ALL_UNITS, regional_plot
-from brainbench.figures.tables import CONDITION_LABELS
+from brainbench.figures.tables import CONDITION_LABELS, PERCENT_OF
 from brainbench.results.contrast import ChangeName, Contrast
 from brainbench.results.maps import Maps
 from brainbench.results.scores import RegionalScore, Score
@@ -28,7 +28,6 @@ from brainbench.results.scores import RegionalScore, Score
 _CONDITION_COLOURS = (BLUE, BLUE, ORANGE, ORANGE)
 _NOT_ABOVE_CHANCE = "White units are not above chance at a false discovery rate of 5%."
 _RED = "In red, scrambling costs the tuned model more; the preprint has that in blue."
-_OF_BASE, _OF_SCRAMBLED = "Percent of the base model's r", "Percent of the r on scrambled text"
 
 
 @dataclass(frozen=True)
@@ -174,6 +173,6 @@ def _change_plot(number: int, what: str, contrast: Contrast, name: ChangeName) -
         caption += " An empty row has an r too near zero to take a percentage of."
     figure, axes = new_axes(len(rows))
     colours = [ORANGE if row == ALL_UNITS else BLUE for row in rows]
-    unit = _OF_BASE if name in ("gain", "contrast") else _OF_SCRAMBLED
+    unit = f"Percent of {PERCENT_OF[name]}"
     draw_estimates(axes, rows, unit, colours, with_subjects=True)
     return Plot(stem, f"{caption} {MEANS_AND_SUBJECTS}", figure)
