@@ -46,6 +46,9 @@ class Reader:
         known = np.c_[self.words, self.order * intact, np.zeros((N_ROWS, 2))]
         return {0: (known + autocorrelated(generator, (N_ROWS, 4))).astype(np.float32)}
 
+    def fill(self, stimuli, with_losses=False):
+        """Nothing is cached."""
+
     def losses(self, stimulus):
         intact, n_words = self.condition == INTACT, len(stimulus.words)
         noise = np.random.default_rng([self.seed, intact]).normal(0, 0.3, n_words)
@@ -143,6 +146,28 @@ def test_a_readout_fitted_on_intact_text_cannot_follow_scrambled_features():
         assert kept.conditions[model].alignment.score == intact > 0.05
         scrambled = [c.conditions[f"{model}_scrambled"].alignment.score for c in (refitted, kept)]
         assert scrambled == pytest.approx([intact, -intact], abs=1e-4)
+
+
+@dataclass
+class TwoLayers(Reader):
+    """Layer 0 is the same in every model. Layer 1 is noise, or if tuned far better than layer 0."""
+
+    layers: tuple = (0, 1)
+
+    def under(self, condition, layers=None):
+        return replace(self, condition=condition, layers=tuple(layers or self.layers))
+
+    def __call__(self, stimulus):
+        is_tuned = self.seed % 2
+        first = replace(self, seed=0, order=0 * self.order)
+        second = replace(self, seed=9, words=is_tuned * self.words, order=is_tuned * self.order)
+        return {k: Reader.__call__((first, second)[k], stimulus)[0] for k in self.layers}
+
+
+def test_a_change_of_layer_does_not_pass_for_an_effect_of_tuning():
+    contrast, _ = study(0, 4, reader=TwoLayers)
+    assert contrast.conditions["base"].alignment.score > 0.05
+    assert [contrast.gain.score, contrast.score] == pytest.approx([0, 0], abs=1e-5)
 
 
 def test_a_percentage_counts_the_error_of_its_baseline():

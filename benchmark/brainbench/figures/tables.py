@@ -35,7 +35,10 @@ PERCENT_OF: dict[ChangeName, str] = {
     "base_drop": "the r on scrambled text",
     "tuned_drop": "the r on scrambled text",
 }
-_SCRAMBLED_READOUTS = {"refit": "fitted again", "intact": "the one fitted on intact text"}
+_SCRAMBLED_READOUTS = {
+    "refit": "The readout is fitted again on scrambled text.",
+    "intact": "Scrambled text is scored with the readout that was fitted on intact text.",
+}
 
 
 @dataclass(frozen=True)
@@ -154,9 +157,7 @@ def _contrast(title: str, contrast: Contrast) -> Iterator[Table]:
         if contrast.unit_selection == "paper"
         else "Units: the dataset's scored units, chosen independently of both models."
     )
-    readout = (
-        f"The readout for scrambled text is {_SCRAMBLED_READOUTS[contrast.scrambled_readout]}."
-    )
+    readout = _SCRAMBLED_READOUTS[contrast.scrambled_readout]
     header, findings = ("", "r [95% interval]", "Loss, nats per token"), contrast_findings(contrast)
     yield Table(f"{title}: stimulus-tuning", header, rows, [units, readout], findings)
     if contrast.overall_percent:

@@ -1,7 +1,7 @@
 """Merlin & Toneva's four conditions: a base and a tuned model, each intact and scrambled."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
@@ -18,7 +18,7 @@ from brainbench.alignment.tally import Tally
 from brainbench.encoding.folds import Fold
 from brainbench.encoding.scoring import HeldOut
 from brainbench.errors import DataError, UsageError
-from brainbench.models.conditions import FIRST_SCRAMBLE, Condition
+from brainbench.models.conditions import FIRST_SCRAMBLE, INTACT, Condition
 from brainbench.results.contrast import ScrambledReadout, UnitSelection
 from brainbench.stimulus import Stimulus
 from brainbench.studies.scramble_contrast.significance import unit_scores
@@ -35,6 +35,8 @@ class Reader(Protocol):
     def __call__(self, stimulus: Stimulus) -> Mapping[int, NDArray[np.float32]]: ...
 
     def under(self, condition: Condition, layers: Sequence[int] | None = None) -> Self: ...
+
+    def fill(self, stimuli: Sequence[Stimulus], with_losses: bool = False) -> None: ...
 
     def losses(self, stimulus: Stimulus) -> NDArray[np.float64]: ...
 
@@ -76,7 +78,11 @@ def measure_contrast(
     tuned_for: Callable[[Splits, Fold], Reader],
     analysis: Analysis,
 ) -> Measured:
-    """In plain r, as the paper has it. Each fold has a tuned model of its own."""
+    """In plain r, as the paper has it. Each fold has a tuned model of its own.
+
+    All four conditions use the layer that the base model chose on intact text. A tuned model that
+    chose the next layer would gain that layer's r, and it would pass for an effect of tuning.
+    """
     found, n_draws = Measured(analysis), scoring.protocol.n_draws(scoring.dataset.n_rows)
     everywhere = scoring.chosen_units is not None
     for design in scoring.designs():
@@ -85,10 +91,10 @@ def measure_contrast(
         kept: dict[Key, list[Fit]] = defaultdict(list)
         for scorer in scoring.scorers_of(design):
             parts: dict[Key, list[HeldOut]] = defaultdict(list)
-            readers = [("base", base, scorer.folds)]
-            readers += [("tuned", tuned_for(design.splits, fold), [fold]) for fold in scorer.folds]
-            for model, reader, folds in readers:
-                for key, fits in _fits(scorer, model, reader, folds, n_draws, analysis).items():
+            of_base = scorer.fit(design.candidates(base))
+            for model, reader, intact in _models(scorer, base, of_base, tuned_for):
+                folds = [fold for fit in intact for fold in fit.selections]
+                for key, fits in _fits(scorer, model, reader, intact, n_draws, analysis).items():
                     parts[key].append(scorer.held_out(fits, "plain", with_null=True))
                     if has_others:
                         kept[key] += fits
@@ -103,17 +109,26 @@ def measure_contrast(
     return found
 
 
+def _models(
+    scorer: Scorer, base: Reader, of_base: list[Fit], tuned_for: Callable[[Splits, Fold], Reader]
+) -> Iterator[tuple[str, Reader, list[Fit]]]:
+    """The base model and then each fold's tuned one, with their fits of intact text."""
+    yield "base", base, of_base
+    design, layers = scorer.design, {f: fit.candidate for fit in of_base for f in fit.selections}
+    for fold in scorer.folds:
+        tuned = tuned_for(design.splits, fold).under(INTACT, [layers[fold]])
+        held_out = [design.splits.run_of(segment).stimulus for segment in fold.test]
+        # Losses come from the same pass as features, and are needed of held-out text alone.
+        for reader in (tuned, tuned.under(FIRST_SCRAMBLE)):
+            reader.fill(list(dict.fromkeys(held_out)), with_losses=True)
+            reader.fill([run.stimulus for run in design.runs])
+        yield "tuned", tuned, scorer.fit(design.candidates(tuned), folds=[fold])
+
+
 def _fits(
-    scorer: Scorer,
-    model: str,
-    reader: Reader,
-    folds: Sequence[Fold],
-    n_draws: int,
-    analysis: Analysis,
+    scorer: Scorer, model: str, reader: Reader, intact: list[Fit], n_draws: int, analysis: Analysis
 ) -> dict[Key, list[Fit]]:
-    """Scrambled text is scored at the layer that the intact text chose."""
-    design = scorer.design
-    intact = scorer.fit(design.candidates(reader), folds=folds)
+    design, folds = scorer.design, [fold for fit in intact for fold in fit.selections]
     layers = {scorer.key(fold): fit.candidate for fit in intact for fold in fit.selections}
     fits = {(model, 0): intact}
     for draw in range(n_draws):

@@ -79,9 +79,10 @@ def _scoring_seconds(
         for scored in (False, True)
     )
     # Each text is held out once, and only then are its losses needed, intact and scrambled.
+    # A masked base model has so far been scored on a sample of windows only.
     n_losses = 2 if features.is_causal else 4
     reading = n_folds * (1 + n_draws) * plain + n_losses * (with_losses - plain)
-    n_fits = (len(features.layers) + 1 + 2 * n_draws) * (1 + n_folds * _SHARE_OF_ONE_FOLD)
+    n_fits = len(features.layers) + (2 + 2 * n_draws) * (1 + n_folds * _SHARE_OF_ONE_FOLD)
     fitting = len(dataset.cohorts) * fit_operations(dataset, features.shape[1], n_fits)
     fitting += 2 * (1 + n_draws) * map_operations(dataset, features.shape[1])
     return reading * speed.reading + fitting * speed.fitting

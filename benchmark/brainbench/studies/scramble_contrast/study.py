@@ -97,8 +97,4 @@ def _tuned_features(
         seal.write({tuned.key: np.zeros(0)})
     outcome = tuning_history(tuned)[-1].outcome
     choices.append(TuningChoice.model_validate({"fold": fold.name, **outcome}))
-    features = replace(base, source=tuned.run_like(base.source))
-    for run in splits.runs:
-        is_held_out = any(splits.run_of(segment) is run for segment in fold.test)
-        features.fill([run.stimulus], with_losses=is_held_out)
-    return features
+    return replace(base, source=tuned.run_like(base.source))
